@@ -1,0 +1,32 @@
+//! The plan: all that passes from medal's compiler to its runtime.
+//!
+//! ```text
+//! manifests ─▶ compiler ─▶ Plan (JSON) ─▶ runtime ─▶ Delta tables
+//! ```
+//!
+//! Types are Spark SQL type names and expressions are Spark SQL text, so a plan outlives the engine that ran it.
+//!
+//! ```
+//! use medal_plan::Plan;
+//!
+//! let plan = Plan::empty("acme");
+//! assert_eq!(Plan::from_json(&plan.to_json())?, plan);
+//! # Ok::<(), medal_plan::PlanError>(())
+//! ```
+
+mod model;
+mod name;
+mod origin;
+mod pattern;
+mod plan;
+mod refresh;
+mod source;
+pub mod system;
+
+pub use model::{Input, Kind, Mapping, Model, ModelColumn, Period, Reference, UnitTest, Value, Write};
+pub use name::{Layer, NameError, TableName};
+pub use origin::{AsOf, Database, Files, Kafka, Origin};
+pub use pattern::{FilePattern, PathMatch, PatternError};
+pub use plan::{About, Action, Consumer, Expectation, FORMAT_VERSION, Plan, PlanError};
+pub use refresh::{Refresh, Strategy};
+pub use source::{Format, History, Limits, Load, Reading, Source, SourceColumn, Versioning};

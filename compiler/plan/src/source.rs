@@ -1,0 +1,159 @@
+//! A source object, which makes a bronze, a quarantine and a silver table.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{About, Expectation, Layer, Origin, TableName, system};
+
+/// Wherever a source names a column, it is spelled as declared.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Source {
+    pub name: String,
+    pub about: About,
+    pub origin: Origin,
+    pub load: Load,
+    pub reading: Reading,
+    pub columns: Vec<SourceColumn>,
+    /// Columns that reach no table.
+    pub drop: Vec<String>,
+    pub versioning: Versioning,
+    pub expectations: Vec<Expectation>,
+    pub limits: Limits,
+    pub history: Option<History>,
+    /// Covers all that decides which records reach bronze, and their values.
+    pub bronze_fingerprint: String,
+    /// Covers all that decides silver's versions, bronze's fingerprint included.
+    pub silver_fingerprint: String,
+}
+
+impl Source {
+    pub fn table(&self, layer: Layer) -> TableName {
+        TableName::new(layer, &self.name)
+    }
+
+    /// The declared column with this name, in any letter case.
+    pub fn column(&self, name: &str) -> Option<&SourceColumn> {
+        let name = name.to_lowercase();
+        self.columns.iter().find(|column| column.name.to_lowercase() == name)
+    }
+
+    pub fn is_debezium(&self) -> bool {
+        self.reading.format == Some(Format::Debezium)
+    }
+
+    /// The bronze column that dates versions, where the source's clock does and not the load's.
+    pub fn clock(&self) -> Option<&str> {
+        self.versioning.valid_from.as_deref().or(self.is_debezium().then_some(system::CHANGED_AT))
+    }
+
+    pub fn can_delete(&self) -> bool {
+        self.load == Load::Full
+            || self.versioning.deleted_when.is_some()
+            || self.is_debezium()
+            || self.history.is_some()
+    }
+}
+
+/// What one extract holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Load {
+    /// The whole table: a key that is absent is deleted.
+    Full,
+    /// Only new and changed rows.
+    Changes,
+    /// Events with no key, each one version that never ends.
+    Append,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Format {
+    Csv,
+    /// One object per line, or one array of objects.
+    Json,
+    Parquet,
+    /// Debezium change events as JSON, with or without the schema envelope.
+    Debezium,
+    Excel,
+}
+
+/// How a file's bytes become records.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Reading {
+    /// By default, each file's extension decides.
+    pub format: Option<Format>,
+    /// By default, found from the declared column names.
+    pub delimiter: Option<char>,
+    /// A WHATWG encoding label. UTF-8 by default.
+    pub encoding: Option<String>,
+    /// `.` or `,`.
+    pub decimal: Option<char>,
+    /// The texts that mean null. By default, the empty text.
+    pub nulls: Option<Vec<String>>,
+    /// The zone of times that name none. UTC by default.
+    pub timezone: Option<String>,
+    /// The JSON field that holds the records, with dots between nested fields.
+    pub records: Option<String>,
+    /// The Excel sheet that holds the records.
+    pub sheet: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct SourceColumn {
+    pub name: String,
+    /// A Spark SQL type name.
+    #[serde(rename = "type")]
+    pub data_type: String,
+    pub nullable: bool,
+    /// Spark date patterns, tried in order.
+    pub formats: Vec<String>,
+    pub pii: bool,
+    pub description: Option<String>,
+}
+
+/// How records become silver's versions.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Versioning {
+    pub key: Vec<String>,
+    /// The source's own ordering of one key's records.
+    pub order_by: Vec<String>,
+    /// The date or timestamp column that dates versions.
+    pub valid_from: Option<String>,
+    /// A condition that marks a record as a delete.
+    pub deleted_when: Option<String>,
+    /// An extract speaks just for the values of these columns that it holds.
+    pub scope: Vec<String>,
+    /// An extract speaks just for the rows that meet this condition.
+    pub covers: Option<String>,
+    /// A change in these columns alone makes no version.
+    pub ignore: Vec<String>,
+}
+
+/// When a source needs a person.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Limits {
+    /// The share of an arrival's records, from 0 to 1, that may go to quarantine.
+    pub max_rejects: f64,
+    /// The share of the live keys, from 0 to 1, that a full extract may delete.
+    pub max_deletes: f64,
+    /// How old the latest load may be.
+    pub freshness_seconds: Option<u64>,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { max_rejects: 0.5, max_deletes: 0.5, freshness_seconds: None }
+    }
+}
+
+/// An existing type 2 table that becomes silver's past.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct History {
+    pub files: String,
+    pub valid_from: String,
+    pub valid_to: String,
+}
