@@ -1,0 +1,92 @@
+//! What is wrong with a piece of SQL, and where.
+
+use std::ops::Range;
+
+use datafusion::error::DataFusionError;
+
+pub(crate) type Span = Range<usize>;
+pub(crate) type Result<T, E = SqlError> = std::result::Result<T, E>;
+
+/// A fault in SQL text, found before any row is read.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct SqlError {
+    pub kind: ErrorKind,
+    pub message: String,
+    /// The bytes of the SQL that are at fault.
+    pub span: Option<Range<usize>>,
+    /// What to write instead.
+    pub help: Option<String>,
+}
+
+/// The kinds of [`SqlError`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    Syntax,
+    UnknownTable,
+    UnknownColumn,
+    UnknownFunction,
+    UnknownParameter,
+    /// A name fits more than one column.
+    Ambiguous,
+    /// The answer would depend on the clock or on chance.
+    NonDeterministic,
+    /// Valid in Spark, but not offered here.
+    Unsupported,
+    /// A value has the wrong type, or a function the wrong arguments.
+    Type,
+    /// An aggregate, window or generator is misplaced, or a column is not grouped.
+    Grouping,
+    /// The SQL is past a limit on size or nesting.
+    TooLarge,
+}
+
+impl SqlError {
+    pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), span: None, help: None }
+    }
+
+    pub(crate) fn syntax(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Syntax, message)
+    }
+
+    pub(crate) fn mistyped(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Type, message)
+    }
+
+    pub(crate) fn unsupported(what: impl std::fmt::Display) -> Self {
+        Self::new(ErrorKind::Unsupported, format!("{what} is not supported"))
+    }
+
+    /// Places the error, unless a narrower place is already known.
+    pub(crate) fn at(mut self, span: &Span) -> Self {
+        self.span.get_or_insert_with(|| span.clone());
+        self
+    }
+
+    pub(crate) fn help(mut self, help: impl Into<String>) -> Self {
+        self.help = Some(help.into());
+        self
+    }
+
+    /// Suggests the candidate that is nearest to `name`, if any is near.
+    pub(crate) fn suggest<'a>(self, name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Self {
+        let name = name.to_lowercase();
+        let nearest = candidates
+            .into_iter()
+            .map(|candidate| (strsim::damerau_levenshtein(&name, &candidate.to_lowercase()), candidate))
+            .filter(|(distance, _)| *distance <= name.len().div_ceil(3))
+            .min();
+        match nearest {
+            Some((_, candidate)) => self.help(format!("did you mean `{candidate}`?")),
+            None => self,
+        }
+    }
+}
+
+impl From<DataFusionError> for SqlError {
+    fn from(error: DataFusionError) -> Self {
+        Self::new(ErrorKind::Unsupported, format!("this cannot be planned: {}", error.message()))
+    }
+}
