@@ -1,0 +1,184 @@
+//! A file's bytes, unpacked and decoded, in bounded memory.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::path::Path;
+use std::sync::Arc;
+
+use encoding_rs::{Decoder, DecoderResult, Encoding};
+use parking_lot::Mutex;
+
+use super::{Unreadable, limits};
+
+/// An open file whose clones each keep their own place.
+#[derive(Clone)]
+pub struct SharedFile {
+    file: Arc<Mutex<File>>,
+    place: u64,
+    pub size: u64,
+}
+
+impl SharedFile {
+    pub fn open(path: &Path) -> io::Result<Self> {
+        Self::new(File::open(path)?)
+    }
+
+    pub fn new(file: File) -> io::Result<Self> {
+        Ok(Self { size: file.metadata()?.len(), file: Arc::new(Mutex::new(file)), place: 0 })
+    }
+
+    pub fn at(&self, place: u64) -> Self {
+        Self { place, ..self.clone() }
+    }
+
+    pub fn most_unpacked(&self) -> u64 {
+        self.size.saturating_mul(limits::EXPANSION).max(limits::ALWAYS_UNPACKED_BYTES)
+    }
+}
+
+impl Read for SharedFile {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let mut file = self.file.lock();
+        file.seek(SeekFrom::Start(self.place))?;
+        let count = file.read(buffer)?;
+        self.place += count as u64;
+        Ok(count)
+    }
+}
+
+impl Seek for SharedFile {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        let place = match to {
+            SeekFrom::Start(place) => Some(place),
+            SeekFrom::End(offset) => self.size.checked_add_signed(offset),
+            SeekFrom::Current(offset) => self.place.checked_add_signed(offset),
+        };
+        self.place = place.ok_or(io::ErrorKind::InvalidInput)?;
+        Ok(self.place)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Compression {
+    Gzip,
+    Zstd,
+}
+
+/// A file's content, after any compression.
+pub struct Unpacked {
+    reader: Box<dyn Read + Send>,
+    compression: Option<Compression>,
+    total: u64,
+    most: u64,
+}
+
+impl Unpacked {
+    pub fn new(file: &SharedFile, compression: Option<Compression>) -> io::Result<Self> {
+        let reader: Box<dyn Read + Send> = match compression {
+            None => Box::new(file.at(0)),
+            Some(Compression::Gzip) => Box::new(flate2::read::MultiGzDecoder::new(file.at(0))),
+            Some(Compression::Zstd) => Box::new(zstd::Decoder::new(file.at(0))?),
+        };
+        Ok(Self { reader, compression, total: 0, most: file.most_unpacked() })
+    }
+
+    /// Replaces `buffer` with the next `count` bytes, or with fewer at the end.
+    pub fn next(&mut self, count: usize, buffer: &mut Vec<u8>) -> Result<(), Unreadable> {
+        buffer.clear();
+        buffer.reserve(count);
+        self.reader.by_ref().take(count as u64).read_to_end(buffer).map_err(|error| match self.compression {
+            None => Unreadable::Io(error),
+            Some(Compression::Gzip) => Unreadable::damaged("gzip", error),
+            Some(Compression::Zstd) => Unreadable::damaged("zstd", error),
+        })?;
+        self.total += buffer.len() as u64;
+        if self.total > self.most { Err(Unreadable::Expands(self.most)) } else { Ok(()) }
+    }
+}
+
+/// A window that moves through a file's text.
+pub struct Text {
+    bytes: Unpacked,
+    decoder: Decoder,
+    undecoded: Vec<u8>,
+    window: String,
+    place: usize,
+    lines_before_window: usize,
+    ended: bool,
+}
+
+const READ_BYTES: usize = 256 << 10;
+
+impl Text {
+    pub fn new(bytes: Unpacked, encoding: &'static Encoding) -> Self {
+        let (decoder, undecoded, window) = (encoding.new_decoder(), Vec::new(), String::new());
+        Self { bytes, decoder, undecoded, window, place: 0, lines_before_window: 0, ended: false }
+    }
+
+    /// The text that has been decoded and not yet taken.
+    pub fn ahead(&self) -> &str {
+        &self.window[self.place..]
+    }
+
+    pub fn take(&mut self, count: usize) -> &str {
+        self.place += count;
+        &self.window[self.place - count..self.place]
+    }
+
+    /// The number of the line on which [`Self::ahead`] starts.
+    pub fn line(&self) -> usize {
+        self.lines_before_window + line_ends(&self.window[..self.place]) + 1
+    }
+
+    /// Decodes more, or returns false at the end. It doubles what is ahead, so scanning that again stays linear.
+    pub fn extend(&mut self) -> Result<bool, Unreadable> {
+        if self.ended {
+            return Ok(false);
+        }
+        self.lines_before_window = self.line() - 1;
+        self.window.drain(..self.place);
+        self.place = 0;
+        let wanted = self.window.len().max(READ_BYTES);
+        self.bytes.next(wanted, &mut self.undecoded)?;
+        self.ended = self.undecoded.len() < wanted;
+        self.window.reserve(self.decoder.max_utf8_buffer_length_without_replacement(self.undecoded.len()).unwrap_or(0));
+        match self.decoder.decode_to_string_without_replacement(&self.undecoded, &mut self.window, self.ended).0 {
+            DecoderResult::InputEmpty => Ok(true),
+            _ => {
+                let line = self.line() + line_ends(&self.window);
+                Err(Unreadable::Encoding { line, encoding: self.decoder.encoding().name() })
+            }
+        }
+    }
+
+    /// Decodes until `length` can tell how long the next record is. `None` means that the text ended first.
+    pub fn measure(&mut self, length: impl Fn(&str) -> Option<usize>) -> Result<Option<usize>, Unreadable> {
+        loop {
+            let found = length(self.ahead());
+            if found.unwrap_or(self.ahead().len()) > limits::RECORD_BYTES {
+                return Err(Unreadable::LongRecord(self.line()));
+            }
+            if found.is_some() || !self.extend()? {
+                return Ok(found);
+            }
+        }
+    }
+
+    /// Passes over the bytes that `skipped` accepts, all ASCII, and returns the next.
+    pub fn skip(&mut self, skipped: impl Fn(u8) -> bool) -> Result<Option<u8>, Unreadable> {
+        loop {
+            self.place += self.ahead().bytes().take_while(|byte| skipped(*byte)).count();
+            let next = self.ahead().bytes().next();
+            if next.is_some() || !self.extend()? {
+                return Ok(next);
+            }
+        }
+    }
+}
+
+fn line_ends(text: &str) -> usize {
+    match memchr::memchr_iter(b'\n', text.as_bytes()).count() {
+        0 => memchr::memchr_iter(b'\r', text.trim_end_matches('\r').as_bytes()).count(),
+        count => count,
+    }
+}

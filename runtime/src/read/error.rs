@@ -1,0 +1,74 @@
+//! Why a whole file cannot be read.
+
+use datafusion::arrow::error::ArrowError;
+use datafusion::error::DataFusionError;
+
+use super::limits;
+
+/// The place, the cause and what would mend it. The caller names the file.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Unreadable {
+    #[error("it cannot be read: {0}")]
+    Io(#[from] std::io::Error),
+    #[error("its extension names no format: set `format` to \"csv\", \"json\", \"parquet\", \"excel\" or \"debezium\"")]
+    UnknownFormat,
+    #[error("it is cut short or is not {format} ({cause}): send the whole file again, or set `format`")]
+    Damaged { format: &'static str, cause: String },
+    #[error("it unpacks to more than {} MiB, the limit for its size: send it uncompressed", .0 >> 20)]
+    Expands(u64),
+    #[error("line {line} is not valid {encoding}: set `encoding` to the file's own, as in encoding = \"windows-1252\"")]
+    Encoding { line: usize, encoding: &'static str },
+    #[error("`{setting} = {value:?}` is not understood: correct it in the manifest")]
+    Setting { setting: &'static str, value: String },
+    #[error("it is empty, with not even a header: send the whole file again")]
+    Empty,
+    #[error(
+        "none of its first {lines} lines is a header that names a declared column ({0}): add the header, or set \
+         `delimiter` or `encoding`",
+        lines = limits::HEADER_LINES
+    )]
+    NoHeader(String),
+    #[error("it has the column `{0}` twice (letter case does not count): rename one")]
+    RepeatedColumn(String),
+    #[error("line {0} repeats the header, as when files are joined: remove the line, or send the files apart")]
+    RepeatedHeader(usize),
+    #[error("it has a column `{0}`, a name that medal keeps for itself: rename it, or list it in `drop`")]
+    ReservedColumn(String),
+    #[error("it lacks the column `{0}`, which is in the key or `not null`: add it, or change the manifest")]
+    MissingColumn(String),
+    #[error("it has more than {} columns, the limit: send fewer, or nest them in a `map` column", limits::COLUMNS)]
+    TooManyColumns,
+    #[error(
+        "a quote in the record at line {0} is never closed: send the whole file again, or double the quotes in values"
+    )]
+    UnclosedQuote(usize),
+    #[error(
+        "the record at line {0} is longer than {mib} MiB, the limit: look for an unclosed quote, or set `records` if one \
+         JSON object holds all the records",
+        mib = limits::RECORD_BYTES >> 20
+    )]
+    LongRecord(usize),
+    #[error("its JSON stops before the end, at line {0}: send the whole file again")]
+    UnfinishedJson(usize),
+    #[error("line {line} is not valid JSON, as {expected} should come next: correct the file")]
+    BrokenJson { line: usize, expected: &'static str },
+    #[error("the JSON that ends at line {line} has no list at `{path}`: correct `records`")]
+    NoRecords { line: usize, path: String },
+    #[error("it has no sheet `{wanted}`: set `sheet` to one of {sheets}")]
+    NoSheet { wanted: String, sheets: String },
+    #[error("the sheets {0} all have the declared columns: set `sheet` to one of them")]
+    SeveralSheets(String),
+    #[error("its path gives a value that does not fit, as {0}: rename the file")]
+    PathValue(String),
+    #[error("its columns cannot be typed: {0}")]
+    Arrow(#[from] ArrowError),
+    #[error("its columns cannot be typed: {0}")]
+    Cast(#[from] DataFusionError),
+}
+
+impl Unreadable {
+    pub(super) fn damaged(format: &'static str, cause: impl ToString) -> Self {
+        Self::Damaged { format, cause: cause.to_string() }
+    }
+}

@@ -1,0 +1,12 @@
+//! What a file may hold. `docs/sources/files.md` states these.
+
+pub const RECORD_BYTES: usize = 16 << 20;
+pub const COLUMNS: usize = 2_000;
+pub const JSON_DEPTH: usize = 64;
+/// The header is one of this many first lines.
+pub const HEADER_LINES: usize = 100;
+/// A compressed file may grow to this many times its size, or to [`ALWAYS_UNPACKED_BYTES`] if that is more.
+pub const EXPANSION: u64 = 1_000;
+pub const ALWAYS_UNPACKED_BYTES: u64 = 256 << 20;
+/// A piece ends early at this size, so that long records do not multiply memory.
+pub const PIECE_BYTES: usize = 32 << 20;

@@ -1,0 +1,122 @@
+//! Turns one landed file into typed records and rejects.
+//!
+//! ```text
+//! file ─▶ open ─▶ pieces ─▶ parse ─▶ untyped columns ─▶ typed columns ─▶ records and rejects
+//!         one thread        any thread, in any order
+//! ```
+//!
+//! What a piece cannot decide alone, such as whether `03/04/2026` is in March, it asks of the whole file, so the rows
+//! are the same however the file is cut.
+
+mod bytes;
+mod columns;
+mod error;
+mod format;
+mod judge;
+mod limits;
+mod render;
+mod rules;
+mod survey;
+mod typing;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use datafusion::arrow::array::{AsArray, RecordBatch};
+use datafusion::arrow::datatypes::{Int64Type, SchemaRef};
+use medal_plan::{Source, system};
+
+use self::bytes::SharedFile;
+use self::columns::{Column, Untyped, Values};
+pub use self::error::Unreadable;
+use self::format::{Chunk, Chunks};
+pub use self::render::row_text;
+use self::rules::Rules;
+use self::survey::Survey;
+
+/// A file to read.
+pub struct Input<'a> {
+    pub source: &'a Source,
+    /// A local copy.
+    pub file: &'a Path,
+    /// The landing path, whose extension names the format.
+    pub name: &'a str,
+    /// The text of the columns that the path fills.
+    pub path_columns: &'a BTreeMap<String, String>,
+    /// About how many records make a piece.
+    pub piece_rows: usize,
+}
+
+/// The pieces of a file, in order. There is at least one, and none follows an error.
+pub struct Pieces {
+    chunks: Option<Chunks>,
+    rules: Arc<Rules>,
+    survey: Arc<Survey>,
+}
+
+/// A run of records, not yet parsed.
+pub struct Piece {
+    chunk: Box<dyn Chunk>,
+    rules: Arc<Rules>,
+    survey: Arc<Survey>,
+}
+
+#[derive(Debug)]
+pub struct Parsed {
+    pub records: Vec<RecordBatch>,
+    /// In the file's order.
+    pub rejects: Vec<Reject>,
+    /// The columns that this piece has, then `_row`.
+    pub schema: SchemaRef,
+}
+
+/// A record for quarantine.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Reject {
+    pub row: i64,
+    /// Absent where it might show a dropped column's value.
+    pub raw: Option<String>,
+    pub reason: String,
+    /// Spark's text for each part of the key. Absent if the key is unreadable or wholly null.
+    pub key: Option<Vec<Option<String>>>,
+}
+
+/// Starts to cut a file into pieces. The file stays open, so it may be removed once this returns.
+pub fn open(input: &Input) -> Result<Pieces, Unreadable> {
+    let rules = Arc::new(Rules::new(input.source, input.path_columns)?);
+    let file =
+        format::File { bytes: SharedFile::open(input.file)?, name: input.name.into(), piece_rows: input.piece_rows };
+    let chunks = file.chunks(&rules)?;
+    Ok(Pieces { chunks: Some(chunks), survey: Arc::new(Survey::of(file, Arc::clone(&rules))), rules })
+}
+
+impl Iterator for Pieces {
+    type Item = Result<Piece, Unreadable>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let chunk = self.chunks.as_mut()?.next()?.inspect_err(|_| self.chunks = None);
+        Some(chunk.map(|chunk| Piece { chunk, rules: Arc::clone(&self.rules), survey: Arc::clone(&self.survey) }))
+    }
+}
+
+impl Piece {
+    pub fn parse(self) -> Result<Parsed, Unreadable> {
+        judge::judge(self.chunk.columns(&self.rules)?, &self.rules, &self.survey)
+    }
+}
+
+/// Casts bronze rows strictly to the source's present types, for when their raw file is gone.
+pub fn retype(source: &Source, bronze: &RecordBatch) -> Result<Parsed, Unreadable> {
+    let rules = Rules::new(source, &BTreeMap::new())?;
+    let rows = bronze.column_by_name(system::ROW).and_then(|rows| rows.as_primitive_opt::<Int64Type>());
+    let rows = rows.ok_or_else(|| Unreadable::MissingColumn(system::ROW.into()))?.values().to_vec();
+    let mut untyped = Untyped::new(rows);
+    for (field, values) in bronze.schema().fields().iter().zip(bronze.columns()) {
+        let name = field.name();
+        if name != system::ROW && !rules.drops(name) {
+            untyped.columns.push(Column::new(rules.heading(name), Values::Typed(Arc::clone(values))));
+        }
+    }
+    judge::judge(untyped, &rules, &Survey::none())
+}

@@ -1,0 +1,50 @@
+//! Typed values as JSON text.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use datafusion::arrow::array::{Array, AsArray, RecordBatch};
+use datafusion::arrow::datatypes::DataType;
+use datafusion::arrow::util::display::array_value_to_string;
+use medal_plan::system;
+
+/// One typed record as a JSON object, without `_row`.
+pub fn row_text(records: &RecordBatch, row: usize) -> String {
+    let columns = records.schema_ref().fields().iter().zip(records.columns());
+    let columns = columns.map(|(field, values)| (field.name().as_str(), values.as_ref()));
+    object_text(columns.filter(|(name, _)| *name != system::ROW), row)
+}
+
+pub fn object_text<'a>(columns: impl Iterator<Item = (&'a str, &'a dyn Array)>, row: usize) -> String {
+    let members = columns.map(|(name, values)| format!("{}:{}", quoted(name), value_text(values, row)));
+    format!("{{{}}}", itertools::join(members, ","))
+}
+
+pub fn value_text(values: &dyn Array, row: usize) -> String {
+    let plain = |values: &dyn Array, row| array_value_to_string(values, row).unwrap_or_else(|error| error.to_string());
+    match values.data_type() {
+        data_type if data_type.is_null() || values.is_null(row) => "null".into(),
+        DataType::Struct(fields) => {
+            let columns = fields.iter().zip(values.as_struct().columns());
+            object_text(columns.map(|(field, values)| (field.name().as_str(), values.as_ref())), row)
+        }
+        DataType::List(_) => {
+            let items = values.as_list::<i32>().value(row);
+            format!("[{}]", itertools::join((0..items.len()).map(|item| value_text(&items, item)), ","))
+        }
+        DataType::Map(..) => {
+            let entries = values.as_map().value(row);
+            let member = |at| format!("{}:{}", quoted(&plain(entries.column(0), at)), value_text(entries.column(1), at));
+            format!("{{{}}}", itertools::join((0..entries.len()).map(member), ","))
+        }
+        DataType::Binary => quoted(&BASE64_STANDARD.encode(values.as_binary::<i32>().value(row))),
+        DataType::FixedSizeBinary(_) => quoted(&BASE64_STANDARD.encode(values.as_fixed_size_binary().value(row))),
+        DataType::Boolean => plain(values, row),
+        data_type => match plain(values, row) {
+            number if data_type.is_numeric() && number.ends_with(|last: char| last.is_ascii_digit()) => number,
+            text => quoted(&text),
+        },
+    }
+}
+
+pub fn quoted(text: &str) -> String {
+    serde_json::Value::from(text).to_string()
+}

@@ -1,0 +1,162 @@
+//! A source's settings, resolved once for each file.
+
+use std::collections::{BTreeMap, HashSet};
+
+use chrono_tz::Tz;
+use datafusion::arrow::datatypes::DataType;
+use encoding_rs::Encoding;
+use medal_plan::{Reading, Source, SourceColumn, system};
+
+use super::typing::TimeFormat;
+use super::{Unreadable, limits};
+
+pub struct Rules {
+    pub reading: Reading,
+    pub declared: Vec<Declared>,
+    /// Indexes into `declared`.
+    pub key: Vec<usize>,
+    /// Each index into `declared` that the path fills, with its text.
+    pub from_path: Vec<(usize, String)>,
+    pub encoding: &'static Encoding,
+    pub zone: Tz,
+    pub is_debezium: bool,
+    dropped: Vec<String>,
+    nulls: Vec<String>,
+}
+
+pub struct Declared {
+    pub name: String,
+    pub data_type: DataType,
+    pub formats: Vec<TimeFormat>,
+    /// Why a null is refused, if it is.
+    pub refuses_null: Option<&'static str>,
+    folded: String,
+}
+
+/// A column that a file has.
+#[derive(Clone, Debug)]
+pub struct Heading {
+    pub name: String,
+    pub declared: Option<usize>,
+}
+
+impl Rules {
+    pub fn new(source: &Source, path_columns: &BTreeMap<String, String>) -> Result<Self, Unreadable> {
+        let reading = source.reading.clone();
+        let declared = source.columns.iter().map(|column| Declared::new(column, source));
+        let declared: Vec<Declared> = declared.collect::<Result<_, _>>()?;
+        let index = |name: &str| declared.iter().position(|column| column.folded == folded(name));
+        let encoding = reading.encoding.as_deref().unwrap_or("utf-8");
+        let zone = reading.timezone.as_deref().unwrap_or("UTC");
+        Ok(Self {
+            key: source.versioning.key.iter().filter_map(|name| index(name)).collect(),
+            from_path: path_columns.iter().filter_map(|(name, text)| Some((index(name)?, text.clone()))).collect(),
+            encoding: Encoding::for_label(encoding.as_bytes()).ok_or_else(|| setting("encoding", encoding))?,
+            zone: zone.parse().map_err(|_| setting("timezone", zone))?,
+            is_debezium: source.is_debezium(),
+            dropped: source.drop.iter().map(|name| unspaced(name)).collect(),
+            nulls: reading.nulls.clone().unwrap_or_else(|| vec![String::new()]),
+            declared,
+            reading,
+        })
+    }
+
+    pub fn means_null(&self, text: &str) -> bool {
+        self.nulls.iter().any(|null| null == text)
+    }
+
+    pub fn drops_any(&self) -> bool {
+        !self.dropped.is_empty()
+    }
+
+    /// Spacing is ignored, unless that would drop a declared column of a like name.
+    pub fn drops(&self, name: &str) -> bool {
+        self.drops_any() && self.dropped.contains(&unspaced(name)) && self.heading(name).declared.is_none()
+    }
+
+    pub fn heading(&self, name: &str) -> Heading {
+        let folded = folded(name);
+        match self.declared.iter().position(|column| column.folded == folded) {
+            Some(index) => self.declared_heading(index),
+            None => Heading { name: name.trim().into(), declared: None },
+        }
+    }
+
+    pub fn declared_heading(&self, index: usize) -> Heading {
+        Heading { name: self.declared[index].name.clone(), declared: Some(index) }
+    }
+
+    /// Whether a file must have this declared column.
+    pub fn requires(&self, index: usize) -> bool {
+        self.key.contains(&index) || self.declared[index].refuses_null.is_some()
+    }
+
+    /// The names that a header may hold, in the form that [`unspaced`] gives.
+    pub fn known_names(&self) -> HashSet<String> {
+        self.declared.iter().map(|column| unspaced(&column.name)).chain(self.dropped.iter().cloned()).collect()
+    }
+
+    /// Matches a whole header to the declared columns. A dropped column is `None`.
+    pub fn headings(&self, names: &[impl AsRef<str>]) -> Result<Vec<Option<Heading>>, Unreadable> {
+        if names.len() > limits::COLUMNS {
+            return Err(Unreadable::TooManyColumns);
+        }
+        let heading = |name: &str| (!self.drops(name)).then(|| self.heading(name));
+        let mut headings: Vec<Option<Heading>> = names.iter().map(|name| heading(name.as_ref())).collect();
+        for (index, column) in self.declared.iter().enumerate() {
+            if !headings.iter().flatten().any(|heading| heading.declared == Some(index)) {
+                let wanted = unspaced(&column.name);
+                let undeclared = headings.iter_mut().flatten().filter(|heading| heading.declared.is_none());
+                for heading in undeclared.filter(|heading| unspaced(&heading.name) == wanted) {
+                    *heading = self.declared_heading(index);
+                }
+            }
+        }
+        let mut seen = HashSet::new();
+        for heading in headings.iter().flatten().filter(|heading| !heading.name.is_empty()) {
+            heading.check_not_reserved()?;
+            if !seen.insert(folded(&heading.name)) {
+                return Err(Unreadable::RepeatedColumn(heading.name.clone()));
+            }
+        }
+        Ok(headings)
+    }
+}
+
+impl Heading {
+    pub fn check_not_reserved(&self) -> Result<(), Unreadable> {
+        if system::is_reserved(&self.name) { Err(Unreadable::ReservedColumn(self.name.clone())) } else { Ok(()) }
+    }
+}
+
+impl Declared {
+    fn new(column: &SourceColumn, source: &Source) -> Result<Self, Unreadable> {
+        let dates_versions = source.versioning.valid_from.as_ref() == Some(&column.name);
+        let formats = column.formats.iter().map(|text| TimeFormat::new(text).ok_or_else(|| setting("format", text)));
+        Ok(Self {
+            name: column.name.clone(),
+            data_type: medal_sql::parse_type(&column.data_type).map_err(|_| setting("type", &column.data_type))?,
+            formats: formats.collect::<Result<_, _>>()?,
+            refuses_null: match (column.nullable, dates_versions) {
+                (_, true) => Some("it is `valid_from`"),
+                (false, _) => Some("it is declared `not null`"),
+                _ => None,
+            },
+            folded: folded(&column.name),
+        })
+    }
+}
+
+fn setting(setting: &'static str, value: &str) -> Unreadable {
+    Unreadable::Setting { setting, value: value.into() }
+}
+
+pub fn folded(name: &str) -> String {
+    name.trim().to_lowercase()
+}
+
+/// What `Credit Limit`, `credit-limit` and `CREDIT_LIMIT` have in common.
+pub fn unspaced(name: &str) -> String {
+    let is_spacing = |letter: &char| letter.is_whitespace() || matches!(letter, '_' | '-' | '\u{feff}');
+    name.chars().filter(|letter| !is_spacing(letter)).flat_map(char::to_lowercase).collect()
+}

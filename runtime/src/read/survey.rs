@@ -1,0 +1,45 @@
+//! What only the whole file can tell. The file is read a second time for it, and only if a piece asks.
+
+use std::sync::{Arc, OnceLock};
+
+use super::columns::Values;
+use super::format::File;
+use super::rules::Rules;
+use super::typing::Habits;
+
+pub struct Survey {
+    file: Option<(File, Arc<Rules>)>,
+    /// For each declared column that the file has, how it is written.
+    columns: OnceLock<Vec<Option<Habits>>>,
+}
+
+impl Survey {
+    pub fn of(file: File, rules: Arc<Rules>) -> Self {
+        Self { file: Some((file, rules)), columns: OnceLock::new() }
+    }
+
+    pub fn none() -> Self {
+        Self { file: None, columns: OnceLock::new() }
+    }
+
+    /// `None` if no record has the declared column.
+    pub fn habits(&self, declared: usize) -> Option<Habits> {
+        let (file, rules) = self.file.as_ref()?;
+        self.columns.get_or_init(|| survey(file, rules))[declared]
+    }
+}
+
+/// Errors are passed over: the first reading meets the same ones, and reports them.
+fn survey(file: &File, rules: &Arc<Rules>) -> Vec<Option<Habits>> {
+    let mut habits = vec![None; rules.declared.len()];
+    let chunks = file.chunks(rules).into_iter().flatten().map_while(Result::ok);
+    for column in chunks.filter_map(|chunk| chunk.columns(rules).ok()).flat_map(|untyped| untyped.columns) {
+        let Some(index) = column.heading.declared else { continue };
+        let habits: &mut Habits = habits[index].get_or_insert_default();
+        match column.values {
+            Values::Text(cells) => habits.observe(&cells, &rules.declared[index].data_type),
+            Values::Typed(values) => habits.observe_array(&values, &rules.declared[index].data_type),
+        }
+    }
+    habits
+}

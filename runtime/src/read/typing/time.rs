@@ -1,0 +1,248 @@
+//! Dates and timestamps from text.
+
+use chrono::{Datelike, FixedOffset, Month, NaiveDate, NaiveDateTime, NaiveTime, Offset, TimeDelta, TimeZone, Weekday};
+use chrono_tz::Tz;
+use medal_sql::DatePattern;
+
+use super::{Habits, Problem, Style};
+
+/// One entry of a column's `format`.
+pub enum TimeFormat {
+    Pattern(DatePattern),
+    /// A count since 1970, with this many to the second.
+    Epoch(i64),
+}
+
+type Moment = (NaiveDateTime, Option<FixedOffset>);
+
+impl TimeFormat {
+    pub fn new(text: &str) -> Option<Self> {
+        Some(match text {
+            "epoch_seconds" => Self::Epoch(1),
+            "epoch_millis" => Self::Epoch(1_000),
+            "epoch_micros" => Self::Epoch(1_000_000),
+            "epoch_nanos" => Self::Epoch(1_000_000_000),
+            pattern => Self::Pattern(DatePattern::new(pattern).ok()?),
+        })
+    }
+
+    fn parse(&self, text: &str) -> Option<Moment> {
+        match self {
+            Self::Pattern(pattern) => pattern.parse(text),
+            Self::Epoch(per_second) => {
+                let nanos = super::number::decimal(text, None, u128::MAX, (9 - per_second.ilog10()) as i8).ok()?;
+                let time = chrono::DateTime::from_timestamp_micros(nanos.div_euclid(1_000).try_into().ok()?)?;
+                Some((time.naive_utc(), FixedOffset::east_opt(0)))
+            }
+        }
+    }
+}
+
+pub fn date(text: &str, is_exact: bool, style: &Style) -> Result<i32, Problem> {
+    let (time, _) = moment(text, is_exact, style)?;
+    // A declared format that holds a time says that the time may go.
+    if time.time() != NaiveTime::MIN && (is_exact || style.formats.is_empty()) {
+        return Err(Problem::HasTime);
+    }
+    Ok(time.date().to_epoch_days())
+}
+
+pub fn timestamp(text: &str, is_exact: bool, style: &Style) -> Result<i64, Problem> {
+    let (time, offset) = moment(text, is_exact, style)?;
+    let offset = offset.unwrap_or_else(|| offset_in(style.rules.zone, time));
+    Ok(time.and_utc().timestamp_micros() - i64::from(offset.local_minus_utc()) * 1_000_000)
+}
+
+/// As in Spark, a time that the clocks repeat or skip takes the offset from before the change.
+fn offset_in(zone: Tz, time: NaiveDateTime) -> FixedOffset {
+    let before = || zone.offset_from_utc_datetime(&(time - TimeDelta::days(1)));
+    zone.offset_from_local_datetime(&time).earliest().unwrap_or_else(before).fix()
+}
+
+pub fn observe(text: &str, habits: &mut Habits) {
+    if let Some((Day::Numbers { day_first, month_first, .. }, ..)) = spelled(text) {
+        habits.day_first |= day_first.is_some() && month_first.is_none();
+        habits.month_first |= month_first.is_some() && day_first.is_none();
+    }
+}
+
+fn moment(text: &str, is_exact: bool, style: &Style) -> Result<Moment, Problem> {
+    let is_iso = is_exact && text.as_bytes().get(4) == Some(&b'-');
+    let moment = if style.formats.is_empty() || is_iso {
+        let (day, time, offset) = spelled(text).ok_or(Problem::UnknownDate)?;
+        (day.decide(style)?.and_time(time), offset)
+    } else {
+        style.formats.iter().find_map(|format| format.parse(text)).ok_or(Problem::OtherFormat)?
+    };
+    if (1..=9999).contains(&moment.0.year()) { Ok(moment) } else { Err(Problem::OutOfRange) }
+}
+
+enum Day {
+    Certain(NaiveDate),
+    /// Two numbers and then the year.
+    Numbers { day_first: Option<NaiveDate>, month_first: Option<NaiveDate>, mark: char },
+}
+
+impl Day {
+    fn decide(self, style: &Style) -> Result<NaiveDate, Problem> {
+        match self {
+            Self::Certain(date) => Ok(date),
+            Self::Numbers { day_first: Some(one), month_first: Some(other), mark } if one != other => {
+                match (style.habits)() {
+                    Habits { day_first: true, month_first: false, .. } => Ok(one),
+                    Habits { day_first: false, month_first: true, .. } => Ok(other),
+                    _ => Err(Problem::TwoDates(mark)),
+                }
+            }
+            Self::Numbers { day_first, month_first, .. } => day_first.or(month_first).ok_or(Problem::UnknownDate),
+        }
+    }
+}
+
+fn spelled(text: &str) -> Option<(Day, NaiveTime, Option<FixedOffset>)> {
+    let mut rest = Rest(text);
+    let day = rest.day()?;
+    if rest.0.is_empty() {
+        return Some((day, NaiveTime::MIN, None));
+    }
+    rest.marks(&['T', 't', ' ', ',', '\u{a0}'])?;
+    let time = rest.time()?;
+    let offset = if rest.0.is_empty() { None } else { Some(rest.offset()?) };
+    rest.0.is_empty().then_some((day, time, offset))
+}
+
+/// The text that is still to be read.
+#[derive(Clone, Copy)]
+struct Rest<'a>(&'a str);
+
+impl<'a> Rest<'a> {
+    fn run(&mut self, accepts: impl Fn(&u8) -> bool) -> &'a str {
+        let (run, rest) = self.0.split_at(self.0.bytes().take_while(accepts).count());
+        self.0 = rest;
+        run
+    }
+
+    fn digits(&mut self) -> &'a str {
+        self.run(u8::is_ascii_digit)
+    }
+
+    fn small_number(&mut self) -> Option<u32> {
+        Some(self.digits()).filter(|digits| digits.len() <= 2)?.parse().ok()
+    }
+
+    fn year(&mut self) -> Option<i32> {
+        Some(self.digits()).filter(|digits| digits.len() == 4)?.parse().ok()
+    }
+
+    /// Passes over a run of these marks, and returns the first.
+    fn marks(&mut self, marks: &[char]) -> Option<char> {
+        let first = self.0.chars().next().filter(|first| marks.contains(first))?;
+        self.0 = self.0.trim_start_matches(marks);
+        Some(first)
+    }
+
+    fn eat(&mut self, word: &str) -> bool {
+        let found = self.0.get(..word.len()).is_some_and(|start| start.eq_ignore_ascii_case(word));
+        self.0 = &self.0[if found { word.len() } else { 0 }..];
+        found
+    }
+
+    /// Passes over what parts a date's fields: one mark, and any spaces after it.
+    fn gap(&mut self) -> Option<char> {
+        let mark = self.0.chars().next().filter(|mark| matches!(mark, '-' | '/' | '.' | ' ' | ','))?;
+        self.0 = self.0[1..].trim_start_matches(' ');
+        Some(mark)
+    }
+
+    fn month_name(&mut self) -> Option<u32> {
+        let mut after = *self;
+        let name = after.run(u8::is_ascii_alphabetic);
+        let month = if name.eq_ignore_ascii_case("sept") { Month::September } else { name.parse().ok()? };
+        *self = after;
+        Some(month.number_from_month())
+    }
+
+    fn day_of_month(&mut self) -> Option<u32> {
+        let day = self.small_number()?;
+        let _ = ["st", "nd", "rd", "th"].iter().any(|ending| self.eat(ending));
+        Some(day)
+    }
+
+    fn day(&mut self) -> Option<Day> {
+        let mut after_weekday = *self;
+        if after_weekday.run(u8::is_ascii_alphabetic).parse::<Weekday>().is_ok() {
+            after_weekday.gap()?;
+            *self = after_weekday;
+        }
+        let (year, month, day) = match Rest(self.0).digits().len() {
+            0 => {
+                let (month, _, day, _) = (self.month_name()?, self.gap()?, self.day_of_month()?, self.gap()?);
+                (self.year()?, month, day)
+            }
+            4 => {
+                let (year, mark) = (self.year()?, self.gap()?);
+                let month = self.month_name().or_else(|| self.small_number())?;
+                self.gap().filter(|second| *second == mark)?;
+                (year, month, self.small_number()?)
+            }
+            // Before 1300, the first four digits could be a month and a day.
+            8 => {
+                let digits: u32 = self.digits().parse().ok().filter(|digits| *digits >= 13_000_000)?;
+                ((digits / 10_000) as i32, digits / 100 % 100, digits % 100)
+            }
+            _ => return self.day_before_year(),
+        };
+        NaiveDate::from_ymd_opt(year, month, day).map(Day::Certain)
+    }
+
+    fn day_before_year(&mut self) -> Option<Day> {
+        let (first, mark) = (self.day_of_month()?, self.gap());
+        if let Some(month) = self.month_name() {
+            self.gap();
+            return NaiveDate::from_ymd_opt(self.year()?, month, first).map(Day::Certain);
+        }
+        let second = self.small_number()?;
+        let mark = self.gap().filter(|second| Some(*second) == mark)?;
+        let year = self.year()?;
+        let [day_first, month_first] =
+            [(second, first), (first, second)].map(|(month, day)| NaiveDate::from_ymd_opt(year, month, day));
+        Some(Day::Numbers { day_first, month_first, mark })
+    }
+
+    fn time(&mut self) -> Option<NaiveTime> {
+        let (mut hour, minute, second);
+        if Rest(self.0).digits().len() == 6 {
+            let digits: u32 = self.digits().parse().ok()?;
+            (hour, minute, second) = (digits / 10_000, digits / 100 % 100, digits % 100);
+        } else {
+            hour = self.small_number()?;
+            minute = self.eat(":").then(|| self.small_number())??;
+            second = if self.eat(":") { self.small_number()? } else { 0 };
+        }
+        let mut micros = 0;
+        if self.eat(".") || self.eat(",") {
+            let digits = Some(self.digits()).filter(|digits| !digits.is_empty())?;
+            micros = digits.bytes().chain([b'0'; 6]).take(6).fold(0, |sum, digit| sum * 10 + u32::from(digit - b'0'));
+        }
+        self.marks(&[' ', '\u{a0}', '\u{202f}']);
+        if let Some(half) = ["am", "pm"].iter().position(|half| self.eat(half)) {
+            hour = (1..=12).contains(&hour).then_some(hour % 12 + 12 * half as u32)?;
+            self.marks(&[' ']);
+        }
+        NaiveTime::from_hms_micro_opt(hour, minute, second, micros)
+    }
+
+    fn offset(&mut self) -> Option<FixedOffset> {
+        if ["z", "utc", "gmt"].iter().any(|name| self.eat(name)) && self.0.is_empty() {
+            return FixedOffset::east_opt(0);
+        }
+        let sign = if self.eat("-") { -1 } else { self.eat("+").then_some(1)? };
+        let digits = self.digits();
+        let (hours, minutes): (u32, u32) = match digits.len() {
+            4 => (digits[..2].parse().ok()?, digits[2..].parse().ok()?),
+            1 | 2 => (digits.parse().ok()?, if self.eat(":") { self.small_number()? } else { 0 }),
+            _ => return None,
+        };
+        FixedOffset::east_opt(sign * (hours * 3_600 + minutes * 60) as i32).filter(|_| hours <= 18 && minutes < 60)
+    }
+}
