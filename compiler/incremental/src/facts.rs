@@ -1,0 +1,44 @@
+//! What the manifests promise about a table that a mapping reads.
+
+use medal_plan::{Model, Source};
+
+/// Column names are in lower case.
+#[derive(Clone, Debug, Default)]
+pub struct TableFacts {
+    pub(crate) key: Vec<String>,
+    /// It has `Sys_ValidFrom`, `Sys_ValidTo` and `Sys_IsActive`.
+    pub(crate) versioned: bool,
+    pub(crate) never_null: Vec<String>,
+    pub(crate) pii: Vec<String>,
+}
+
+fn lower<'a>(names: impl IntoIterator<Item = &'a String>) -> Vec<String> {
+    names.into_iter().map(|name| name.to_lowercase()).collect()
+}
+
+impl TableFacts {
+    /// Of its silver table.
+    pub fn of_source(source: &Source) -> Self {
+        let key = &source.versioning.key;
+        // Debezium may leave any value but a key's out. A record whose whole key is null is quarantined.
+        let never_null = source.columns.iter().filter(|column| match key.contains(&column.name) {
+            true => !column.nullable || key.len() == 1,
+            false => !column.nullable && !source.is_debezium(),
+        });
+        Self {
+            key: lower(key),
+            versioned: true,
+            never_null: lower(never_null.map(|column| &column.name)),
+            pii: lower(source.columns.iter().filter(|column| column.pii).map(|column| &column.name)),
+        }
+    }
+
+    pub fn of_model(model: &Model) -> Self {
+        Self {
+            key: lower(&model.key),
+            versioned: model.is_type_2(),
+            never_null: lower(model.columns.iter().filter(|column| !column.nullable).map(|column| &column.name)),
+            pii: lower(model.columns.iter().filter(|column| column.pii).map(|column| &column.name)),
+        }
+    }
+}

@@ -1,0 +1,168 @@
+//! A model's query, analysed once for every way of evaluating it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use datafusion::common::{Column, plan_datafusion_err};
+use datafusion::error::Result;
+use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
+use datafusion::prelude::Expr;
+use itertools::Itertools;
+use medal_plan::{Model, Refresh, Strategy, TableName, Write};
+use medal_sql::Query;
+
+use crate::normalise::{Facts, normalise, reads_time, table_reads};
+use crate::slice::{Choice, Ingredients, Telling, choose, expose};
+use crate::timeline::Timeline;
+use crate::{Slice, TableFacts, Tables, affected, route, timeline};
+
+#[derive(Clone, Debug)]
+pub struct Mapping {
+    /// The model's columns with their declared names and types, and then the slice's. Its tables and times are unbound.
+    pub plan: LogicalPlan,
+    pub slice: Option<Slice>,
+    /// Its rows can change with the time alone.
+    pub reads_time: bool,
+    pub reads: BTreeMap<TableName, TableRead>,
+}
+
+#[derive(Clone, Debug)]
+pub struct TableRead {
+    /// In lower case.
+    pub columns: BTreeSet<String>,
+    pub scans: usize,
+    pub versioned: bool,
+    /// Every scan takes only the versions that are true at the time.
+    pub active_only: bool,
+}
+
+fn named(name: &str) -> Expr {
+    Expr::Column(Column::new_unqualified(name))
+}
+
+impl Mapping {
+    /// `query` was planned with [`crate::time_parameters`].
+    pub fn analyse(model: &Model, query: &Query, facts: &dyn Fn(&TableName) -> TableFacts) -> Result<Self> {
+        let declared = declared_columns(model, query)?;
+        let (plan, choice) = match sliced(model, declared.clone(), true, facts)? {
+            (_, Some(Choice { reveals_pii: true, .. })) => sliced(model, declared, false, facts)?,
+            found => found,
+        };
+        let hidden = choice.iter().flat_map(|choice| choice.columns.iter().zip(&choice.slice.columns));
+        let hidden = hidden.map(|(column, name)| Expr::Column(column.clone()).alias(name));
+        let plan = LogicalPlanBuilder::from(plan)
+            .project(model.columns.iter().map(|column| named(&column.name)).chain(hidden))?
+            .build()?;
+        Ok(Self {
+            reads_time: reads_time(&plan)?,
+            reads: table_reads(&plan, facts)?,
+            slice: choice.map(|choice| choice.slice),
+            plan,
+        })
+    }
+
+    fn slice_columns(&self) -> Vec<Expr> {
+        self.slice.iter().flat_map(|slice| &slice.columns).map(|name| named(name)).collect()
+    }
+
+    /// The mapping's rows in the slices for which `condition` holds, which is tested on each table that it can be.
+    pub fn restricted(&self, condition: &dyn Fn(Vec<Expr>) -> Expr) -> Result<Self> {
+        Ok(Self { plan: route::restrict(&self.plan, self.slice_columns(), condition)?, ..self.clone() })
+    }
+
+    /// The same for a condition on the slice's first column alone, which may reach more tables.
+    pub fn restricted_by_first(&self, condition: &dyn Fn(Expr) -> Expr) -> Result<Self> {
+        let first = self.slice_columns().into_iter().take(1).collect();
+        let condition = |parts: Vec<Expr>| {
+            parts.into_iter().map(condition).reduce(Expr::and).unwrap_or(datafusion::prelude::lit(true))
+        };
+        Ok(Self { plan: route::restrict(&self.plan, first, &condition)?, ..self.clone() })
+    }
+
+    /// Plans that together give every slice that these changed rows, old and new, can touch. They still have to be
+    /// bound to the present tables. `None` if they can touch any row.
+    pub fn affected(&self, changed: &Tables) -> Result<Option<Vec<LogicalPlan>>> {
+        match self.slice {
+            Some(_) if !self.reads_time => affected::affected(&self.plan, &self.slice_columns(), changed),
+            _ => Ok(None),
+        }
+    }
+
+    /// The mapping's rows at all times, with the columns [`crate::FROM`] and [`crate::TO`], given its tables' rows in that
+    /// form. `None` if its shape does not allow that.
+    pub fn over_time(&self, timelines: &Tables) -> Result<Option<LogicalPlan>> {
+        if self.reads_time || self.reads.values().any(|read| read.versioned && !read.active_only) {
+            return Ok(None);
+        }
+        Timeline { tables: timelines, spans: 0 }.of(&self.plan)?.map(timeline::named).transpose()
+    }
+
+    /// The fastest sound way to keep `model` up to date.
+    pub fn refresh(&self, model: &Model) -> Refresh {
+        let remembers = matches!(model.write, Write::Insert | Write::Type2 { .. });
+        let (strategy, reason) = match &self.slice {
+            _ if matches!(model.write, Write::Snapshot { .. }) => {
+                (Strategy::ByPeriod, "a period changes only when its past is repaired".into())
+            }
+            _ if self.reads_time => {
+                (Strategy::Full, "it uses @loaddatetime outside a window, so any row can change with the time".into())
+            }
+            _ if self.reads.is_empty() => (Strategy::Full, "it reads no table".into()),
+            None => (Strategy::Full, "no column of its key can be traced to a table that it reads".into()),
+            Some(slice) if remembers && !slice.follows_key => (
+                Strategy::Full,
+                "one key can be made from different values, and its history must be kept together".into(),
+            ),
+            Some(slice) => {
+                (Strategy::ByKey, format!("changed rows are traced to {}", slice.origins.iter().unique().join(", ")))
+            }
+        };
+        Refresh { strategy, reason }
+    }
+}
+
+fn declared_columns(model: &Model, query: &Query) -> Result<LogicalPlan> {
+    let assign = |column: &medal_plan::ModelColumn| {
+        let place = query.names.iter().position(|name| name.to_lowercase() == column.name.to_lowercase())?;
+        let (table, field) = query.plan.schema().qualified_field(place);
+        let declared = medal_sql::parse_type(&column.data_type).ok()?;
+        Some(
+            medal_sql::store_assignment(Expr::Column(Column::from((table, field))), field.data_type(), &declared)?
+                .alias(&column.name),
+        )
+    };
+    let columns = model.columns.iter().map(|column| {
+        assign(column).ok_or_else(|| {
+            plan_datafusion_err!("the mapping returns no {} that can be stored as {}", column.name, column.data_type)
+        })
+    });
+    LogicalPlanBuilder::from(query.plan.clone()).project(columns.collect::<Result<Vec<_>>>()?)?.build()
+}
+
+/// A table with no key is sliced by its own columns, as is one whose key may not be taken apart.
+fn sliced(
+    model: &Model,
+    mut plan: LogicalPlan,
+    take_key_apart: bool,
+    facts: Facts,
+) -> Result<(LogicalPlan, Option<Choice>)> {
+    let keyed = !model.key.is_empty();
+    let names: Vec<&String> =
+        if keyed { model.key.iter().collect() } else { model.columns.iter().map(|column| &column.name).collect() };
+    let (mut keys, mut serial) = (Vec::new(), 0);
+    for column in names.into_iter().map(Column::new_unqualified) {
+        if keyed && take_key_apart {
+            let (widened, mut ingredients) = expose(plan, &column, &mut serial)?;
+            // Null becomes the unknown key there, so the stored key no longer tells what it was made from.
+            if model.column(&column.name).is_some_and(|column| column.references.is_some()) {
+                ingredients.telling = Telling::No;
+            }
+            plan = widened;
+            keys.push(ingredients);
+        } else {
+            keys.push(Ingredients { columns: vec![column], telling: Telling::Yes });
+        }
+    }
+    let plan = normalise(plan, facts)?;
+    let choice = choose(&plan, &keys, keyed, facts)?;
+    Ok((plan, choice))
+}

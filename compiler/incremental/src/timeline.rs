@@ -1,0 +1,189 @@
+//! Evaluates a mapping at every time at once: each row carries the span in which it is true, and a join intersects spans.
+
+use std::sync::Arc;
+
+use datafusion::common::{Column, DFSchema, ScalarValue};
+use datafusion::error::Result;
+use datafusion::functions_aggregate::min_max::{max, max_udaf};
+use datafusion::logical_expr::expr::WindowFunction;
+use datafusion::logical_expr::{
+    ExprFunctionExt, Join, JoinType, LogicalPlan, LogicalPlanBuilder, WindowFrame, WindowFrameBound, WindowFrameUnits,
+    when,
+};
+use datafusion::prelude::{Expr, lit};
+use itertools::Itertools;
+
+use crate::Tables;
+use crate::bind::stand_in;
+
+/// When a row became true, in microseconds since 1970.
+pub const FROM: &str = "_medal_from";
+/// When it stopped being true.
+pub const TO: &str = "_medal_to";
+
+/// Every plan that this returns has its node's columns, and then the two ends of the span.
+pub(crate) struct Timeline<'a> {
+    pub tables: &'a Tables,
+    pub spans: usize,
+}
+
+fn columns(schema: &DFSchema) -> Vec<Expr> {
+    schema.columns().into_iter().map(Expr::Column).collect()
+}
+
+/// A timed plan's own columns, and the ends of its span.
+fn parts(plan: &LogicalPlan) -> (Vec<Expr>, Expr, Expr) {
+    let mut own = columns(plan.schema());
+    let span = own.split_off(own.len() - 2);
+    (own, span[0].clone(), span[1].clone())
+}
+
+/// `first`, unless `second` is better. A null `second` is never better.
+fn unless(first: Expr, better: fn(Expr, Expr) -> Expr, second: Expr) -> Result<Expr> {
+    when(better(second.clone(), first.clone()), second).otherwise(first)
+}
+
+impl Timeline<'_> {
+    /// `None` where the mapping has an operator whose rows depend on each other, such as an aggregate.
+    pub fn of(&mut self, node: &LogicalPlan) -> Result<Option<LogicalPlan>> {
+        let mut inputs = Vec::new();
+        for input in node.inputs() {
+            let Some(input) = self.of(input)? else { return Ok(None) };
+            inputs.push(input);
+        }
+        let timed = match (node, inputs.as_slice()) {
+            (LogicalPlan::TableScan(scan), _) => stand_in(scan, self.tables, &[FROM, TO])?,
+            (LogicalPlan::Values(_) | LogicalPlan::EmptyRelation(_), _) => {
+                return self
+                    .finish(node.clone(), columns(node.schema()), node.schema(), lit(i64::MIN), lit(i64::MAX))
+                    .map(Some);
+            }
+            (LogicalPlan::Filter(filter), [input]) => {
+                LogicalPlanBuilder::from(input.clone()).filter(filter.predicate.clone())?.build()?
+            }
+            (LogicalPlan::SubqueryAlias(_), [input]) => input.clone(),
+            (LogicalPlan::Sort(sort), [input]) if sort.fetch.is_none() => input.clone(),
+            (LogicalPlan::Projection(projection), [input]) => {
+                let (_, from, to) = parts(input);
+                return self.finish(input.clone(), projection.expr.clone(), node.schema(), from, to).map(Some);
+            }
+            (LogicalPlan::Union(_), _) => union(inputs)?,
+            (LogicalPlan::Join(join), [left, right]) => return self.join(join, left.clone(), right.clone()),
+            _ => return Ok(None),
+        };
+        let (own, from, to) = parts(&timed);
+        self.finish(timed, own, node.schema(), from, to).map(Some)
+    }
+
+    fn finish(
+        &mut self,
+        plan: LogicalPlan,
+        own: Vec<Expr>,
+        names: &DFSchema,
+        from: Expr,
+        to: Expr,
+    ) -> Result<LogicalPlan> {
+        self.spans += 1;
+        let own = own
+            .into_iter()
+            .zip(names.iter())
+            .map(|(value, (table, field))| value.unalias().alias_qualified(table.cloned(), field.name()));
+        let span = [from.alias(format!("{FROM}_{}", self.spans)), to.alias(format!("{TO}_{}", self.spans))];
+        LogicalPlanBuilder::from(plan).project(own.chain(span))?.build()
+    }
+
+    fn join(&mut self, join: &Join, left: LogicalPlan, right: LogicalPlan) -> Result<Option<LogicalPlan>> {
+        let (left_keys, right_keys): (Vec<Expr>, Vec<Expr>) = join.on.iter().cloned().unzip();
+        let (right, right_keys) = match join.join_type {
+            JoinType::Inner => (right, right_keys),
+            JoinType::Left if join.filter.is_none() && !join.on.is_empty() => self.with_gaps(right, right_keys)?,
+            _ => return Ok(None),
+        };
+        let ((mut own, left_from, left_to), (right_own, right_from, right_to)) = (parts(&left), parts(&right));
+        own.extend(right_own.into_iter().take(join.right.schema().fields().len()));
+        let overlap = left_from.clone().lt(right_to.clone()).and(right_from.clone().lt(left_to.clone()));
+        let filter = join.filter.iter().cloned().fold(overlap, Expr::and);
+        let on = left_keys.into_iter().zip(right_keys).collect();
+        let joined = Join::try_new(
+            Arc::new(left),
+            Arc::new(right),
+            on,
+            Some(filter),
+            join.join_type,
+            join.join_constraint,
+            join.null_equality,
+            false,
+        )?;
+        let (from, to) = (unless(left_from, Expr::gt, right_from)?, unless(left_to, Expr::lt, right_to)?);
+        self.finish(LogicalPlan::Join(joined), own, &join.schema, from, to).map(Some)
+    }
+
+    /// Adds a row of nulls for each span in which a join key has no row, so that a left join finds exactly one kind of
+    /// match at every time. The keys become columns of their own, which those rows keep.
+    fn with_gaps(&mut self, rows: LogicalPlan, keys: Vec<Expr>) -> Result<(LogicalPlan, Vec<Expr>)> {
+        let (own, from, to) = parts(&rows);
+        let key_names: Vec<String> =
+            (0..keys.len()).map(|place| format!("_medal_key_{}_{place}", self.spans)).collect();
+        let named = |name: &str| Expr::Column(Column::new_unqualified(name));
+        let key_columns: Vec<Expr> = key_names.iter().map(|name| named(name)).collect();
+        let keyed = own.iter().cloned().chain(keys.into_iter().zip(&key_names).map(|(key, name)| key.alias(name)));
+        let present = LogicalPlanBuilder::from(rows.clone()).project(keyed.chain([from.clone(), to.clone()]))?;
+
+        let nulls = rows
+            .schema()
+            .fields()
+            .iter()
+            .take(own.len())
+            .map(|field| ScalarValue::try_from(field.data_type()).map(lit));
+        let nulls: Vec<Expr> = nulls.try_collect()?;
+        let gap = |plan: LogicalPlanBuilder, from: Expr, to: Expr| {
+            let values = nulls.iter().chain(&key_columns).cloned().chain([from.clone(), to.clone()]);
+            plan.filter(from.lt(to))?
+                .project(values.enumerate().map(|(place, value)| value.alias(format!("c{place}"))))?
+                .build()
+        };
+        let earlier_rows = WindowFrame::new_bounds(
+            WindowFrameUnits::Rows,
+            WindowFrameBound::Preceding(ScalarValue::UInt64(None)),
+            WindowFrameBound::Preceding(ScalarValue::UInt64(Some(1))),
+        );
+        let covered = Expr::from(WindowFunction::new(max_udaf(), vec![to.clone()]))
+            .partition_by(key_columns.clone())
+            .order_by(vec![from.clone().sort(true, true)])
+            .window_frame(earlier_rows)
+            .build()?;
+        let before_each = gap(
+            present.clone().window([covered.alias("_medal_covered")])?,
+            unless(lit(i64::MIN), Expr::gt, named("_medal_covered"))?,
+            from,
+        )?;
+        let after_all = gap(
+            present.clone().aggregate(key_columns.clone(), [max(to).alias("_medal_covered")])?,
+            named("_medal_covered"),
+            lit(i64::MAX),
+        )?;
+
+        let names = Arc::clone(present.schema());
+        let all = union(vec![present.build()?, before_each, after_all])?;
+        let (values, from, to) = parts(&all);
+        Ok((self.finish(all, values, &names, from, to)?, key_columns))
+    }
+}
+
+/// By position, whatever the inputs call their columns.
+fn union(inputs: Vec<LogicalPlan>) -> Result<LogicalPlan> {
+    let numbered = |input: LogicalPlan| {
+        let values =
+            columns(input.schema()).into_iter().enumerate().map(|(place, value)| value.alias(format!("u{place}")));
+        LogicalPlanBuilder::from(input).project(values)?.build().map(Arc::new)
+    };
+    Ok(LogicalPlan::Union(datafusion::logical_expr::Union::try_new_with_loose_types(
+        inputs.into_iter().map(numbered).try_collect()?,
+    )?))
+}
+
+/// Gives the span its public names.
+pub(crate) fn named(timed: LogicalPlan) -> Result<LogicalPlan> {
+    let (own, from, to) = parts(&timed);
+    LogicalPlanBuilder::from(timed).project(own.into_iter().chain([from.alias(FROM), to.alias(TO)]))?.build()
+}
