@@ -17,6 +17,8 @@ pub enum Unreadable {
     Damaged { format: &'static str, cause: String },
     #[error("it unpacks to more than {} MiB, the limit for its size: send it uncompressed", .0 >> 20)]
     Expands(u64),
+    #[error("the workbook unpacks to more than {} MiB, the limit for its size: save the sheet as CSV", .0 >> 20)]
+    LargeWorkbook(u64),
     #[error("line {line} is not valid {encoding}: set `encoding` to the file's own, as in encoding = \"windows-1252\"")]
     Encoding { line: usize, encoding: &'static str },
     #[error("`{setting} = {value:?}` is not understood: correct it in the manifest")]

@@ -40,7 +40,8 @@ pub fn judge(mut untyped: Untyped, rules: &Rules, survey: &Survey) -> Result<Par
         column.values.array().as_string_opt()
     };
     let (ops, unavailable) = (event_column(system::OP), event_column(system::UNAVAILABLE));
-    let mut judge = Judge { untyped: &untyped, rules, columns: Vec::new(), verdicts: BTreeMap::new(), ops, unavailable };
+    let mut judge =
+        Judge { untyped: &untyped, rules, columns: Vec::new(), verdicts: BTreeMap::new(), ops, unavailable };
     let is_from_path = |column: &Column| rules.from_path.iter().any(|(at, _)| column.heading.declared == Some(*at));
     for column in untyped.columns.iter().filter(|column| !is_from_path(column)) {
         judge.add_column(column, survey)?;

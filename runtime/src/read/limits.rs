@@ -10,3 +10,5 @@ pub const EXPANSION: u64 = 1_000;
 pub const ALWAYS_UNPACKED_BYTES: u64 = 256 << 20;
 /// A piece ends early at this size, so that long records do not multiply memory.
 pub const PIECE_BYTES: usize = 32 << 20;
+/// A workbook's text is held in memory, so its unpacked size has a ceiling as well.
+pub const WORKBOOK_BYTES: u64 = 2 << 30;

@@ -33,6 +33,7 @@ pub use self::error::Unreadable;
 use self::format::{Chunk, Chunks};
 pub use self::render::row_text;
 use self::rules::Rules;
+pub(crate) use self::rules::is_dropped;
 use self::survey::Survey;
 
 /// A file to read.

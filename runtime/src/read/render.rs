@@ -32,7 +32,8 @@ pub fn value_text(values: &dyn Array, row: usize) -> String {
         }
         DataType::Map(..) => {
             let entries = values.as_map().value(row);
-            let member = |at| format!("{}:{}", quoted(&plain(entries.column(0), at)), value_text(entries.column(1), at));
+            let member =
+                |at| format!("{}:{}", quoted(&plain(entries.column(0), at)), value_text(entries.column(1), at));
             format!("{{{}}}", itertools::join((0..entries.len()).map(member), ","))
         }
         DataType::Binary => quoted(&BASE64_STANDARD.encode(values.as_binary::<i32>().value(row))),

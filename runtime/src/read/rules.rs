@@ -147,6 +147,11 @@ impl Declared {
     }
 }
 
+/// [`Rules::drops`], for a column that is not in a file yet.
+pub fn is_dropped(source: &Source, name: &str) -> bool {
+    source.column(name).is_none() && source.drop.iter().any(|dropped| unspaced(dropped) == unspaced(name))
+}
+
 fn setting(setting: &'static str, value: &str) -> Unreadable {
     Unreadable::Setting { setting, value: value.into() }
 }

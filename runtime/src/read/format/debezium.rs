@@ -16,7 +16,9 @@ use crate::read::rules::{Heading, Rules};
 enum BadEvent {
     #[error(transparent)]
     Json(#[from] JsonError),
-    #[error("the record has no `op`, so it is not a Debezium change event: if events are flattened, use format = \"json\"")]
+    #[error(
+        "the record has no `op`, so it is not a Debezium change event: if events are flattened, use format = \"json\""
+    )]
     NoOperation,
     #[error("the event's `op` is none of c, r, u, d and t, so it changes no row")]
     UnknownOperation,
@@ -57,7 +59,8 @@ pub fn read(records: &Records, mut table: Table, untyped: &mut Untyped) -> Resul
         (system::POSITION, text(|change| change.position.as_deref())),
         (system::UNAVAILABLE, text(|change| change.unavailable.as_deref())),
     ];
-    let column = |(name, values): (&str, _)| Column::new(Heading { name: name.into(), declared: None }, Values::Typed(values));
+    let column =
+        |(name, values): (&str, _)| Column::new(Heading { name: name.into(), declared: None }, Values::Typed(values));
     untyped.columns = table.finish().into_iter().chain(added.map(column)).collect();
     Ok(())
 }

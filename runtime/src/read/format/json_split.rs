@@ -34,10 +34,10 @@ impl Splitter {
     pub fn new(mut text: Text, records: Option<&str>) -> Result<Self, Unreadable> {
         let first = text.skip(is_space)?;
         let first_line = text.ahead().lines().next().unwrap_or_default().trim_end();
-        let spans_lines = |length| {
-            length > first_line.len() && serde_json::from_str::<IgnoredAny>(&text.ahead()[..length]).is_ok()
-        };
-        let is_document = first == Some(b'[') || first_line == "{" || value_length(text.ahead()).is_some_and(spans_lines);
+        let spans_lines =
+            |length| length > first_line.len() && serde_json::from_str::<IgnoredAny>(&text.ahead()[..length]).is_ok();
+        let is_document =
+            first == Some(b'[') || first_line == "{" || value_length(text.ahead()).is_some_and(spans_lines);
         let path: Vec<String> = records.iter().flat_map(|path| path.split('.')).map(String::from).collect();
         let is_lines = path.is_empty() && !is_document;
         Ok(Self { text, is_lines, path, open: Vec::new(), needs_comma: false, has_found_records: false })
@@ -66,7 +66,7 @@ impl Splitter {
         self.has_found_records = false;
         match (next, self.path.is_empty()) {
             (b'[', true) => self.enter(Open::Records),
-            (b'{', true) => records.push(self.value()?),
+            (b'{', true) | (b'"', _) => records.push(self.value()?),
             (b'{', false) => self.enter(Open::Object),
             (b'[', false) => return Err(self.no_records()),
             _ => return Err(self.broken("an object or a list")),

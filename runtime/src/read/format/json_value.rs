@@ -82,7 +82,11 @@ fn write_canonical(json: &str, depth_left: usize, out: &mut String) -> Result<()
         }
         Some(b'[') => ('[', ']', items(json)?.into_iter().map(|item| (None, item)).collect()),
         _ => {
-            if json.contains('\\') { out.push_str(&quoted(&string(json)?)) } else { out.push_str(json) }
+            if json.contains('\\') {
+                out.push_str(&quoted(&string(json)?))
+            } else {
+                out.push_str(json)
+            }
             return Ok(());
         }
     };

@@ -3,6 +3,7 @@
 mod csv;
 mod debezium;
 mod debezium_value;
+mod excel;
 mod header;
 mod json;
 mod json_split;
@@ -52,7 +53,7 @@ impl File {
             Format::Csv => csv::chunks(text()?, rules, rows),
             Format::Json | Format::Debezium => json::chunks(text()?, rules, rows),
             Format::Parquet => parquet::chunks(self.seekable(compression)?, rules, rows),
-            Format::Excel => Err(Unreadable::UnknownFormat),
+            Format::Excel => excel::chunks(self.seekable(compression)?, rules, rows),
         }
     }
 

@@ -41,19 +41,22 @@ pub fn chunks(file: SharedFile, rules: &Rules, piece_rows: usize) -> Result<Chun
     let metadata = guarded(|| metadata(&file))?;
     let names: Vec<&String> = metadata.schema().fields().iter().map(|field| field.name()).collect();
     let named = |(place, heading): (usize, Option<Heading>)| match heading? {
-        Heading { name, declared } if name.is_empty() => Some((place, Heading { name: format!("_c{place}"), declared })),
+        Heading { name, declared } if name.is_empty() => {
+            Some((place, Heading { name: format!("_c{place}"), declared }))
+        }
         heading => Some((place, heading)),
     };
     let kept = rules.headings(&names)?.into_iter().enumerate().filter_map(named).collect();
     let sizes = group_sizes(&metadata)?;
     let layout = Arc::new(Layout { file, metadata, kept });
-    let chunks = stretches(&sizes, piece_rows).into_iter().flat_map(move |(groups, rows_before_groups, count, step)| {
-        let layout = Arc::clone(&layout);
-        (0..count.max(1)).step_by(step).map(move |start| {
-            let (layout, groups, rows) = (Arc::clone(&layout), groups.clone(), start..count.min(start + step));
-            Ok(Box::new(ParquetChunk { layout, groups, rows, rows_before_groups }) as Box<dyn Chunk>)
-        })
-    });
+    let chunks =
+        stretches(&sizes, piece_rows).into_iter().flat_map(move |(groups, rows_before_groups, count, step)| {
+            let layout = Arc::clone(&layout);
+            (0..count.max(1)).step_by(step).map(move |start| {
+                let (layout, groups, rows) = (Arc::clone(&layout), groups.clone(), start..count.min(start + step));
+                Ok(Box::new(ParquetChunk { layout, groups, rows, rows_before_groups }) as Box<dyn Chunk>)
+            })
+        });
     Ok(Box::new(chunks))
 }
 
@@ -115,7 +118,8 @@ fn with_int96_in_micros(fields: &[FieldRef], leaves: &mut std::slice::Iter<Colum
 
 /// The decoder panics on some damaged files.
 fn guarded<T>(read: impl FnOnce() -> Result<T, ParquetError>) -> Result<T, Unreadable> {
-    let result = catch_unwind(AssertUnwindSafe(read)).map_err(|_| Unreadable::damaged("Parquet", "it does not decode"))?;
+    let result =
+        catch_unwind(AssertUnwindSafe(read)).map_err(|_| Unreadable::damaged("Parquet", "it does not decode"))?;
     result.map_err(|error| Unreadable::damaged("Parquet", error))
 }
 
@@ -149,7 +153,8 @@ impl ParquetChunk {
 impl Chunk for ParquetChunk {
     fn columns(self: Box<Self>, _: &Rules) -> Result<Untyped, Unreadable> {
         let batch = guarded(|| self.decode())?;
-        let mut untyped = Untyped::new(self.rows.clone().map(|row| (self.rows_before_groups + row + 1) as i64).collect());
+        let mut untyped =
+            Untyped::new(self.rows.clone().map(|row| (self.rows_before_groups + row + 1) as i64).collect());
         for ((place, heading), values) in self.layout.kept.iter().zip(batch.columns()) {
             let values: ArrayRef = match values.as_fixed_size_binary_opt().filter(|_| self.is_uuid(*place)) {
                 Some(uuids) => {

@@ -96,7 +96,8 @@ fn in_micros(values: &ArrayRef, unit: TimeUnit, to: &DataType) -> Result<ArrayRe
 /// Takes each null that a conversion added for an overflow.
 fn with_faults(before: &ArrayRef, values: ArrayRef) -> Result<Typed, Unreadable> {
     let checked = if values.null_count() == before.null_count() { 0 } else { values.len() };
-    let fault = |index| (index, Fault::new(&render::value_text(before, index), values.data_type(), Problem::OutOfRange));
+    let fault =
+        |index| (index, Fault::new(&render::value_text(before, index), values.data_type(), Problem::OutOfRange));
     let faults = (0..checked).filter(|index| values.is_null(*index) && before.is_valid(*index)).map(fault).collect();
     Ok(Typed { values, faults })
 }

@@ -109,9 +109,13 @@ impl Fault {
             Problem::TwoNumbers => "has two readings: set decimal = \".\" or decimal = \",\" under [source]".into(),
             Problem::TwoDates(mark) => {
                 let time = if self.example.contains(':') { ", followed by the time's pattern" } else { "" };
-                format!("has two readings: give the column format = \"d{mark}M{mark}yyyy\" or \"M{mark}d{mark}yyyy\"{time}")
+                format!(
+                    "has two readings: give the column format = \"d{mark}M{mark}yyyy\" or \"M{mark}d{mark}yyyy\"{time}"
+                )
             }
-            Problem::UnknownDate => format!("is not a valid {wanted}: if it is meant as one, give the column a `format`"),
+            Problem::UnknownDate => {
+                format!("is not a valid {wanted}: if it is meant as one, give the column a `format`")
+            }
             Problem::OtherFormat => format!("is not a valid {wanted} in the column's `format`"),
             Problem::HasTime => "has a time of day: declare the column a timestamp".into(),
             Problem::RepeatedKey => "has one key twice".into(),

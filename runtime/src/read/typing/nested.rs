@@ -80,7 +80,8 @@ pub(super) fn maps(column: &TextColumn, entries: &FieldRef) -> Result<Typed, Unr
     for (owner, members) in maps.iter().enumerate() {
         members.iter().flatten().for_each(|(_, value)| values.push_json(owner, value, &mut faults));
     }
-    let pairs = StructArray::try_new(parts.clone(), vec![keys, values.typed(parts[1].data_type(), "[]", &mut faults)?], None)?;
+    let pairs =
+        StructArray::try_new(parts.clone(), vec![keys, values.typed(parts[1].data_type(), "[]", &mut faults)?], None)?;
     let values = MapArray::try_new(Arc::clone(entries), offsets(&maps), pairs, nulls(&maps), false)?;
     Ok(Typed { values: Arc::new(values), faults })
 }

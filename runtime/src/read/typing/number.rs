@@ -87,7 +87,11 @@ fn plain<'a>(text: &'a str, style: Option<&Style>) -> Result<Cow<'a, str>, Probl
     let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'+' | b'-' | b'.');
     if text.bytes().all(is_plain) && !text.ends_with('-') && (setting != Some(',') || !text.contains('.')) {
         let may_be_grouped = setting.is_none() && style.suggests_decimal_comma && has_two_readings_cheaply(text);
-        return if may_be_grouped && (style.habits)().decimal_comma { Err(Problem::TwoNumbers) } else { Ok(text.into()) };
+        return if may_be_grouped && (style.habits)().decimal_comma {
+            Err(Problem::TwoNumbers)
+        } else {
+            Ok(text.into())
+        };
     }
     match (setting, respelled(text, '.'), respelled(text, ',')) {
         (_, None, None) => Err(Problem::Malformed),

@@ -80,7 +80,11 @@ fn moment(text: &str, is_exact: bool, style: &Style) -> Result<Moment, Problem> 
 enum Day {
     Certain(NaiveDate),
     /// Two numbers and then the year.
-    Numbers { day_first: Option<NaiveDate>, month_first: Option<NaiveDate>, mark: char },
+    Numbers {
+        day_first: Option<NaiveDate>,
+        month_first: Option<NaiveDate>,
+        mark: char,
+    },
 }
 
 impl Day {

@@ -1,0 +1,135 @@
+//! MySQL and MariaDB.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use datafusion::arrow::datatypes::DataType;
+use mysql_async::prelude::Queryable;
+use mysql_async::{Conn, Opts, OptsBuilder, SslOpts, Value};
+
+use super::connection::{Connection, Tls};
+use super::database::{Column, EachRow, Server, Table, decimal, qualified, timestamp};
+use super::{ExtractError, tls};
+
+pub const NAME: &str = "MySQL";
+
+const BEGIN: [&str; 4] = [
+    "set names utf8mb4",
+    "set time_zone = '+00:00', net_write_timeout = 600",
+    "set transaction isolation level repeatable read",
+    "start transaction with consistent snapshot, read only",
+];
+const NO_SUCH_TABLE: u16 = 1146;
+/// MySQL's zero date is its way to say that there is none.
+const NONZERO_TIME: &str = "case when cast({} as char) like '0000-00-00%' then null else cast({} as char) end";
+
+struct MySql(Conn);
+
+pub async fn connect(connection: &Connection) -> Result<Box<dyn Server>, ExtractError> {
+    let mut url = connection.url.clone();
+    url.set_scheme("mysql").map_err(|()| ExtractError::MalformedConnection)?;
+    let options = Opts::from_url(url.as_str()).map_err(|_| ExtractError::MalformedConnection)?;
+    // The driver takes no provider, and panics if it has two to choose from. An earlier choice stands.
+    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+    let tls = match connection.tls {
+        Tls::Off => options.ssl_opts().cloned(),
+        Tls::Preferred | Tls::Unverified => {
+            Some(SslOpts::default().with_danger_accept_invalid_certs(true).with_danger_skip_domain_validation(true))
+        }
+        Tls::Verified => {
+            let roots = tls::roots(connection.ca_file.as_deref())?;
+            Some(SslOpts::default().with_root_certs(roots.iter().map(|root| root.to_vec().into()).collect()))
+        }
+    };
+    let options = OptsBuilder::from_opts(options).ssl_opts(tls).prefer_socket(false);
+    let options = options.tcp_keepalive(Some(Duration::from_secs(60))).max_allowed_packet(Some(1 << 30));
+    let mut server = Conn::new(options).await.map_err(|error| ExtractError::connect(NAME, error))?;
+    for statement in BEGIN {
+        server.query_drop(statement).await.map_err(failed)?;
+    }
+    Ok(Box::new(MySql(server)))
+}
+
+#[async_trait]
+impl Server for MySql {
+    async fn describe(
+        &mut self,
+        table: &str,
+        keeps_text: &(dyn for<'n> Fn(&'n str) -> bool + Sync),
+    ) -> Result<Table, ExtractError> {
+        let quoted = qualified(table, quote);
+        let described = self.0.query::<mysql_async::Row, _>(format!("show columns from {quoted}")).await;
+        let described = described.map_err(|error| match error {
+            mysql_async::Error::Server(error) if error.code == NO_SUCH_TABLE => ExtractError::NoTable(table.into()),
+            error => failed(error),
+        })?;
+        let column = |row: &mysql_async::Row| {
+            let [name, native] = [0, 1].map(|place| String::from_utf8_lossy(cell(row, place).unwrap_or_default()));
+            let reading = match reading(&native.to_lowercase()) {
+                (time, _) if time.is_temporal() && keeps_text(&name) => (DataType::Utf8, "{}"),
+                reading => reading,
+            };
+            let column = Column::new(&name, quote(&name), reading);
+            Column { literal: if column.data_type.is_temporal() { "cast({} as datetime(6))" } else { "{}" }, ..column }
+        };
+        Ok(Table { quoted, columns: described.iter().map(column).collect() })
+    }
+
+    async fn rows(&mut self, sql: &str, each: &mut EachRow<'_>) -> Result<(), ExtractError> {
+        let mut rows = self.0.query_iter(sql).await.map_err(failed)?;
+        while let Some(row) = rows.next().await.map_err(failed)? {
+            each(&(0..row.len()).map(|place| cell(&row, place)).collect::<Vec<_>>())?;
+        }
+        Ok(())
+    }
+
+    async fn close(self: Box<Self>) {
+        // The rows are all read, so a failure to say goodbye loses nothing.
+        let _ = self.0.disconnect().await;
+    }
+}
+
+/// In the text protocol, every value that is not null is bytes.
+fn cell(row: &mysql_async::Row, place: usize) -> Option<&[u8]> {
+    match row.as_ref(place)? {
+        Value::Bytes(bytes) => Some(bytes),
+        _ => None,
+    }
+}
+
+/// From a type as `show columns` spells it, such as `decimal(9,2) unsigned`.
+fn reading(native: &str) -> (DataType, &'static str) {
+    let mut words = native.split(['(', ',', ')', ' ']);
+    let name = words.next().unwrap_or_default();
+    let [size, scale] = [(); 2].map(|()| words.next().and_then(|digits| digits.parse().ok()).unwrap_or(0));
+    match (name, native.contains("unsigned")) {
+        ("tinyint", false) => (DataType::Int8, "{}"),
+        ("tinyint", true) | ("smallint" | "year", false) => (DataType::Int16, "{} + 0"),
+        ("smallint", true) | ("mediumint", _) | ("int", false) => (DataType::Int32, "{} + 0"),
+        ("int", true) | ("bigint", false) => (DataType::Int64, "{} + 0"),
+        ("bit", _) if size == 1 => (DataType::Boolean, "{} + 0"),
+        ("bigint" | "bit", _) => (DataType::Decimal128(20, 0), "{} + 0"),
+        ("decimal", _) => (decimal(size, scale), "{}"),
+        // The server prints a float with six digits, and a double with all of them.
+        ("float", _) => (DataType::Float32, "{} + 0e0"),
+        ("double", _) => (DataType::Float64, "{}"),
+        ("date", _) => (DataType::Date32, NONZERO_TIME),
+        ("datetime", _) => (timestamp(false), NONZERO_TIME),
+        ("timestamp", _) => (timestamp(true), NONZERO_TIME),
+        ("binary" | "varbinary" | "tinyblob" | "blob" | "mediumblob" | "longblob" | "vector", _) => {
+            (DataType::Binary, "{}")
+        }
+        _ if ["geom", "point", "linestring", "polygon"].iter().any(|shape| name.contains(shape)) => {
+            (DataType::Utf8, "st_astext({})")
+        }
+        _ => (DataType::Utf8, "{}"),
+    }
+}
+
+fn quote(name: &str) -> String {
+    format!("`{}`", name.replace('`', "``"))
+}
+
+fn failed(error: mysql_async::Error) -> ExtractError {
+    ExtractError::read(NAME, error)
+}
