@@ -1,1 +1,110 @@
-fn main() {}
+//! The `medal` command: arguments in; text, progress and exit codes out.
+
+mod load;
+mod output;
+mod project;
+mod review;
+mod upkeep;
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Args, Parser, Subcommand};
+use miette::{IntoDiagnostic, WrapErr};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Plans are walked by recursion, up to the limit on a mapping's nesting. Only the pages that are used cost memory.
+const STACK_BYTES: usize = 64 << 20;
+
+/// Compile manifests and Spark SQL into a medallion lakehouse on Delta Lake.
+#[derive(Parser)]
+#[command(name = "medal", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    global: Global,
+}
+
+#[derive(Args, Clone, Debug)]
+#[command(next_help_heading = "Global options")]
+pub struct Global {
+    /// The project's folder [default: the nearest one with a medal.toml]
+    #[arg(short = 'C', global = true, value_name = "DIR")]
+    pub directory: Option<PathBuf>,
+    /// The lake's path or URL, in place of the one in medal.toml
+    #[arg(long, global = true, env = "MEDAL_LAKE", hide_env_values = true)]
+    pub lake: Option<String>,
+    /// An environment from medal.toml
+    #[arg(long, global = true, value_name = "NAME")]
+    pub env: Option<String>,
+    /// How many threads to work on [default: one for each core]
+    #[arg(long, global = true, value_name = "N", value_parser = threads)]
+    pub threads: Option<NonZeroUsize>,
+    /// The memory to work in before spilling to disk, such as 2GB
+    #[arg(long, global = true, value_name = "SIZE", value_parser = bytes)]
+    pub memory_limit: Option<usize>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    #[command(flatten)]
+    Review(review::Command),
+    #[command(flatten)]
+    Load(load::Command),
+    #[command(flatten)]
+    Upkeep(upkeep::Command),
+}
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    output::install_hooks();
+    let worker = std::thread::Builder::new().name("medal".to_owned()).stack_size(STACK_BYTES).spawn(|| run(cli));
+    // A panic has printed its message already.
+    let outcome = worker.into_diagnostic().and_then(|worker| worker.join().unwrap_or(Ok(ExitCode::FAILURE)));
+    outcome.unwrap_or_else(|error| {
+        output::note(format_args!("{error:?}"));
+        ExitCode::FAILURE
+    })
+}
+
+fn run(Cli { command, global }: Cli) -> miette::Result<ExitCode> {
+    let mut builder = tokio::runtime::Builder::new_multi_thread();
+    if let Some(threads) = global.threads {
+        builder.worker_threads(threads.get());
+    }
+    let runtime = builder.thread_stack_size(STACK_BYTES).enable_all().build();
+    let runtime = runtime.into_diagnostic().wrap_err("cannot start the worker threads")?;
+    let outcome = runtime.block_on(async {
+        match command {
+            Command::Review(command) => command.run(&global).await,
+            Command::Load(command) => command.run(&global).await,
+            Command::Upkeep(command) => command.run(&global).await,
+        }
+    });
+    // Work that a failure or a signal left behind is never published, and is not worth waiting for.
+    runtime.shutdown_background();
+    outcome
+}
+
+fn threads(text: &str) -> Result<NonZeroUsize, &'static str> {
+    text.parse().ok().filter(|threads: &NonZeroUsize| threads.get() <= 1024).ok_or("write a number from 1 to 1024")
+}
+
+/// Units count in powers of 1,024, as Spark's and Docker's do.
+fn bytes(text: &str) -> Result<usize, &'static str> {
+    const HELP: &str = "write a size with a unit, such as 512MB or 2GB";
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).ok_or(HELP)?);
+    let power = match unit.to_ascii_lowercase().as_str() {
+        "k" | "kb" | "kib" => 1,
+        "m" | "mb" | "mib" => 2,
+        "g" | "gb" | "gib" => 3,
+        "t" | "tb" | "tib" => 4,
+        _ => return Err(HELP),
+    };
+    let size = number.trim().parse::<f64>().map_err(|_| HELP)? * 1024_f64.powi(power);
+    if size >= 1.0 { Ok(size as usize) } else { Err(HELP) }
+}

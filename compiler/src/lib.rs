@@ -1,1 +1,34 @@
+//! Compiles a medal project into a plan. It opens no lake, no network and no clock.
+//!
+//! ```text
+//! files ─▶ manifest ─▶ lower ─▶ check ─▶ trace ─▶ rules ─▶ order ─▶ Plan ─▶ diff, lineage
+//!          shape of    one      SQL      columns
+//!          the TOML    table    and types
+//! ```
+//!
+//! Every pass reports all that it finds, and goes on with what is left.
 
+mod catalog;
+mod check;
+mod compile;
+mod consumer;
+mod diagnostic;
+mod files;
+mod fingerprint;
+mod lower;
+mod manifest;
+mod order;
+mod outline;
+mod parallel;
+mod rules;
+mod select;
+mod settings;
+mod trace;
+mod unit_test;
+
+pub use compile::{Compilation, Project, compile};
+pub use diagnostic::{Code, Diagnostic, Position, Severity};
+pub use files::{MANIFEST_FOLDERS, MAX_FILE_BYTES, PROJECT_FILE, ProjectFiles};
+pub use manifest::json_schemas;
+pub use select::{SelectError, select};
+pub use settings::{Settings, Storage};

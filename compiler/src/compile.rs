@@ -1,0 +1,169 @@
+//! The passes, in order: read and lower each manifest, check each against the others, order them.
+
+use std::collections::HashMap;
+
+use itertools::Itertools;
+use medal_plan::{FORMAT_VERSION, Layer, Plan, TableName, UnitTest};
+use rayon::prelude::*;
+
+use crate::catalog::{Catalog, Table};
+use crate::check::{self, Checked};
+use crate::diagnostic::{Code, Diagnostic, Severity};
+use crate::files::ProjectFiles;
+use crate::lower::{self, ModelDraft, stem};
+use crate::manifest::RulesSection;
+use crate::settings::{Settings, Variables};
+use crate::trace::Flow;
+use crate::{consumer, order, parallel, unit_test};
+
+/// All that compiling found.
+#[derive(Debug)]
+pub struct Compilation {
+    /// Missing if any diagnostic is an error.
+    pub project: Option<Project>,
+    /// In order of file and place.
+    pub diagnostics: Vec<Diagnostic>,
+}
+
+/// A project that compiles.
+#[derive(Debug)]
+pub struct Project {
+    pub settings: Settings,
+    pub plan: Plan,
+    pub tests: Vec<UnitTest>,
+    /// One for each of the plan's models.
+    pub(crate) flows: Vec<Flow>,
+}
+
+/// Checks a whole project for one environment, with no lake and no data.
+pub fn compile(files: &dyn ProjectFiles, environment: Option<&str>) -> Compilation {
+    let mut found = Vec::new();
+    let project = parallel::with_deep_stacks(|| run_passes(files, environment, &mut found));
+    found.sort_by(|one, other| place(one).cmp(&place(other)));
+    found.dedup_by(|one, other| place(one) == place(other));
+    let is_valid = found.iter().all(|finding| finding.severity == Severity::Warning);
+    Compilation { project: project.filter(|_| is_valid), diagnostics: found }
+}
+
+fn place(finding: &Diagnostic) -> (&str, Option<usize>, Code, &str) {
+    (finding.path(), finding.span.as_ref().map(|span| span.start), finding.code, &finding.message)
+}
+
+fn run_passes(files: &dyn ProjectFiles, environment: Option<&str>, found: &mut Vec<Diagnostic>) -> Option<Project> {
+    let settings = Settings::read_leniently(files, environment, found);
+    let variables = settings.as_ref().map_or_else(Variables::unknown, |settings| settings.variables.clone());
+    let rules = settings.as_ref().map_or_else(RulesSection::default, |settings| settings.rules);
+    let paths = Paths::of(files, found);
+
+    let sources = each(&paths.sources, found, |path, found| lower::source(files, path, &variables, found));
+    let drafts =
+        each(&paths.models, found, |(layer, path), found| lower::model(files, path, *layer, &variables, found));
+    let mut catalog = Catalog::default();
+    for (path, draft) in paths.sources.iter().zip(&sources) {
+        let table = draft.as_ref().filter(|draft| draft.has_columns).map(|draft| Table::of_source(&draft.source));
+        catalog.insert(TableName::new(Layer::Silver, stem(path)), table);
+    }
+    for ((layer, path), draft) in paths.models.iter().zip(&drafts) {
+        let table = draft.as_ref().filter(|draft| draft.has_columns).map(|draft| Table::of_model(&draft.model));
+        catalog.insert(TableName::new(*layer, stem(path)), table);
+    }
+    let sources: Vec<_> = sources.into_iter().flatten().map(|draft| draft.source).collect();
+
+    let mut drafts: Vec<ModelDraft> = drafts.into_iter().flatten().collect();
+    let checked = each(&mut drafts, found, |draft, found| check::model(draft, &catalog, found));
+    let consumers =
+        each(&paths.consumers, found, |path, found| consumer::consumer(files, path, &catalog, rules, found));
+    let compiled = drafts.iter().zip(&checked).filter(|(_, checked)| checked.flow.is_some());
+    let tests = compiled.flat_map(|(draft, _)| unit_test::tests(draft, &catalog, found)).collect();
+    let order = order_of(&drafts, &checked, found)?;
+
+    let mut models: Vec<_> =
+        drafts.into_par_iter().zip(checked).map(|(draft, checked)| Some((draft.model, checked.flow?))).collect();
+    let (models, flows) = order.into_iter().filter_map(|index| models[index].take()).unzip();
+    let settings = settings?;
+    let plan = Plan {
+        format: FORMAT_VERSION,
+        project: settings.name.clone(),
+        raw_retention_seconds: settings.raw_retention_seconds,
+        sources,
+        models,
+        consumers: consumers.into_iter().flatten().collect(),
+    };
+    Some(Project { settings, plan, tests, flows })
+}
+
+/// Does the work for all items at once, giving each its own list of diagnostics.
+fn each<I: IntoParallelIterator, T: Send>(
+    items: I,
+    found: &mut Vec<Diagnostic>,
+    work: impl Fn(I::Item, &mut Vec<Diagnostic>) -> T + Sync,
+) -> Vec<T> {
+    let run = |item| {
+        let mut found = Vec::new();
+        (work(item, &mut found), found)
+    };
+    let (results, findings): (Vec<T>, Vec<Vec<Diagnostic>>) = items.into_par_iter().map(run).unzip();
+    found.extend(findings.into_iter().flatten());
+    results
+}
+
+/// The manifests of each kind, in order of name.
+#[derive(Default)]
+struct Paths {
+    sources: Vec<String>,
+    models: Vec<(Layer, String)>,
+    consumers: Vec<String>,
+}
+
+impl Paths {
+    fn of(files: &dyn ProjectFiles, found: &mut Vec<Diagnostic>) -> Self {
+        let is_hidden = |path: &str| path.split('/').any(|part| part.starts_with('.'));
+        let manifests =
+            files.paths().into_iter().filter(|path| path.to_lowercase().ends_with(".toml") && !is_hidden(path));
+        let (mut paths, mut taken) = (Self::default(), HashMap::new());
+        for path in manifests.sorted_by_cached_key(|path| (stem(path).to_lowercase(), path.clone())) {
+            let (folder, layer) = match path.split_once('/') {
+                Some((folder @ ("sources" | "silver"), _)) => (folder, Some(Layer::Silver)),
+                Some((folder @ "gold", _)) => (folder, Some(Layer::Gold)),
+                Some((folder @ "consumers", _)) => (folder, None),
+                _ => continue,
+            };
+            if let Some(first) = taken.insert((layer, stem(&path).to_lowercase()), path.clone()) {
+                let twice =
+                    Diagnostic::of_file(Code::DuplicateName, &path, format!("{first} and {path} have one name"));
+                found.push(twice.help("subfolders and letter case do not tell names apart: rename one file"));
+                continue;
+            }
+            match layer {
+                Some(_) if folder == "sources" => paths.sources.push(path),
+                Some(layer) => paths.models.push((layer, path)),
+                None => paths.consumers.push(path),
+            }
+        }
+        paths
+    }
+}
+
+fn order_of(drafts: &[ModelDraft], checked: &[Checked], found: &mut Vec<Diagnostic>) -> Option<Vec<usize>> {
+    let needs = drafts.iter().zip(checked).map(|(draft, checked)| {
+        let read = checked.reads.iter().filter_map(check::table_of);
+        (&draft.model.table, read.chain(draft.model.dependencies().cloned()).collect())
+    });
+    let report = |cycle: Vec<usize>| {
+        let (first, next) = (&drafts[cycle[0]], &drafts[cycle[1 % cycle.len()]].model.table);
+        let chain = cycle.iter().chain(&cycle[..1]).map(|index| &drafts[*index].model.table).join(" → ");
+        let message = format!("these tables each need the next: {chain}");
+        let read = checked[cycle[0]].reads.iter().find(|used| check::table_of(used).as_ref() == Some(next));
+        let finding = match (read, &first.sql) {
+            (Some(used), Some(sql)) => sql.error(Code::Cycle, Some(used.span.clone()), message),
+            _ => {
+                let mut columns = first.model.columns.iter();
+                let column = columns.find(|column| column.references.as_ref().is_some_and(|to| to.table == *next));
+                let at = first.document.root().get("schema").get(column.map_or("", |column| &column.name));
+                at.get("references").error(Code::Cycle, message)
+            }
+        };
+        finding.help("a table needs those it reads or `references`: move what they share into a `pre_` table")
+    };
+    order::order(&needs.collect_vec()).map_err(|cycles| found.extend(cycles.into_iter().map(report))).ok()
+}

@@ -1,0 +1,164 @@
+//! The manifest of a gold table, or of a derived silver one.
+
+use std::collections::BTreeMap;
+
+use medal_plan::{Kind, Layer, Mapping, Model, ModelColumn, Refresh, TableName, Value, system};
+
+use super::columns::{Columns, check_value};
+use super::{RowScope, about, check_table_name, mapping, misplaced, require, stem, write};
+use crate::catalog::parameters_of;
+use crate::diagnostic::{Code, Diagnostic};
+use crate::files::ProjectFiles;
+use crate::manifest::{self, At, Declared, Document, ModelColumnSection, ModelManifest, SqlPlace};
+use crate::settings::Variables;
+
+/// A model that still lacks what needs the other tables: its inputs, references and fingerprint.
+pub struct ModelDraft {
+    pub model: Model,
+    /// Whether every column could be read, so that mappings can be checked against them.
+    pub has_columns: bool,
+    /// Where the mapping is written, if it is SQL.
+    pub sql: Option<SqlPlace>,
+    pub manifest: ModelManifest,
+    pub document: Document,
+}
+
+/// `found` must hold no other file's diagnostics.
+pub fn model(
+    files: &dyn ProjectFiles,
+    path: &str,
+    layer: Layer,
+    variables: &Variables,
+    found: &mut Vec<Diagnostic>,
+) -> Option<ModelDraft> {
+    check_table_name(path, found);
+    let (manifest, document) = manifest::read::<ModelManifest>(files, path, found)?;
+    let (root, table) = (document.root(), TableName::new(layer, stem(path)));
+    check_kind(root, &table, manifest.kind, found);
+    let unknown_row =
+        manifest.kind == Some(Kind::Dimension) && manifest.unknown_row.or(manifest.write.unknown_row).unwrap_or(true);
+    let (columns, mut declared) = declare(root.get("schema"), &manifest, unknown_row, found);
+    let schema = columns.schema().filter(|schema| !schema.fields().is_empty());
+    let (key, write) = write::write(root.get("write"), &manifest.write, manifest.kind, &columns, found);
+    declared.iter_mut().filter(|column| key.contains(&column.name)).for_each(|column| column.nullable = false);
+    let section = manifest.mapping.as_ref();
+    let mapping =
+        section.and_then(|section| mapping::mapping(files, root.get("mapping"), section, schema.as_ref(), found));
+    let (mapping, sql) = mapping.unwrap_or((Mapping::Rows(Vec::new()), None));
+    let mut model = Model {
+        table,
+        about: about(root, &manifest.description, &manifest.owner, &manifest.properties, found),
+        kind: manifest.kind,
+        columns: declared,
+        parameters: parameters(root.get("parameters"), &manifest, variables, found),
+        mapping,
+        inputs: Vec::new(),
+        key,
+        write,
+        unknown_row,
+        expectations: Vec::new(),
+        refresh: Refresh::default(),
+        fingerprint: String::new(),
+    };
+    let scope = RowScope { columns: schema.as_ref(), parameters: &parameters_of(&model) };
+    model.expectations = scope.expectations(root, &manifest.expect, found);
+    Some(ModelDraft { model, has_columns: schema.is_some(), sql, manifest, document })
+}
+
+fn check_kind(root: At, table: &TableName, kind: Option<Kind>, found: &mut Vec<Diagnostic>) {
+    if table.layer == Layer::Silver {
+        misplaced(root, &["kind"], "gold tables", found);
+    } else if !found.iter().any(|finding| finding.code == Code::UnknownKey) {
+        let example = "`kind` at the top, as `dimension`, `fact`, `aggregate`, `snapshot` or `pre`";
+        require(root, "kind", "a gold table", example, found);
+    }
+    let Some(kind) = kind else { return };
+    if kind != Kind::Dimension {
+        misplaced(root, &["unknown_row"], "dimensions", found);
+        misplaced(root.get("write"), &["unknown_row"], "dimensions", found);
+    } else if root.get("unknown_row").written {
+        misplaced(root.get("write"), &["unknown_row"], "manifests that do not set it at the top", found);
+    }
+    if (kind == Kind::Pre) != table.name.to_lowercase().starts_with("pre_") {
+        let message = "a table's name starts with `pre_` if its kind is `pre`, and only then";
+        found.push(root.get("kind").error(Code::InvalidName, message).help("rename the file, or change the kind"));
+    }
+}
+
+fn declare(
+    at: At,
+    manifest: &ModelManifest,
+    unknown_row: bool,
+    found: &mut Vec<Diagnostic>,
+) -> (Columns, Vec<ModelColumn>) {
+    let (mut columns, mut declared) = (Columns::new(at, "schema", found), Vec::new());
+    if manifest.schema.is_some() && at.count() == 0 {
+        found.push(at.invalid("the schema has no columns", "declare each, as in `CustomerKey = \"string not null\"`"));
+    }
+    let is_type_2 = !manifest.write.scd_columns.is_empty();
+    for (name, column) in manifest.schema.iter().flatten() {
+        let at = at.get(name);
+        let column = match column {
+            Declared::Type(text) => ModelColumnSection { data_type: Some(text.clone()), ..Default::default() },
+            Declared::Table(column) => column.clone(),
+        };
+        if is_type_2 && system::TYPE_2_COLUMNS.iter().any(|(added, _)| added.eq_ignore_ascii_case(name)) {
+            let reserved = at.key_error(Code::InvalidName, format!("`scd_columns` adds a column `{name}` itself"));
+            found.push(reserved.help("remove this column, or rename it"));
+            continue;
+        }
+        let Some(field) = columns.declare(at, name, column.data_type.as_deref(), found) else { continue };
+        let data_type = medal_sql::type_name(field.data_type());
+        if !unknown_row {
+            misplaced(at, &["unknown"], "dimensions that have an unknown row", found);
+        } else if manifest.write.key.iter().any(|key| key.to_lowercase() == name.to_lowercase()) {
+            misplaced(at, &["unknown"], "columns outside the key", found);
+        }
+        let unknown = column.unknown.map(|value| Value { data_type: data_type.clone(), text: value.0.text });
+        if let Some(Err(why)) = unknown.as_ref().map(|value| check_value(&value.text, field.data_type())) {
+            found.push(at.get("unknown").invalid(why, "write a value of the column's type"));
+        }
+        declared.push(ModelColumn {
+            name: name.clone(),
+            data_type,
+            nullable: field.is_nullable(),
+            references: None,
+            unknown,
+            pii: column.pii,
+            description: column.description,
+        });
+    }
+    (columns, declared)
+}
+
+fn parameters(
+    at: At,
+    manifest: &ModelManifest,
+    variables: &Variables,
+    found: &mut Vec<Diagnostic>,
+) -> BTreeMap<String, Value> {
+    let mut parameters = BTreeMap::new();
+    for (name, written) in &manifest.parameters {
+        let (at, lower, written) = (at.get(name), name.to_lowercase(), &written.0);
+        let value = variables.whole(&written.text).cloned().unwrap_or_else(|| Value {
+            data_type: written.data_type.clone(),
+            text: variables.expand(at, &written.text, found),
+        });
+        if value.text.contains("${env:") {
+            let help = "a parameter decides rows, and so is part of the plan: set it in `[vars]` for each environment";
+            found.push(at.invalid("a parameter cannot come from the environment", help));
+        }
+        let is_word = name.starts_with(|first: char| !first.is_ascii_digit())
+            && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+        let is_given = lower == system::LOAD_TIME_PARAMETER
+            || (lower == system::PERIOD_PARAMETER && manifest.kind == Some(Kind::Snapshot));
+        if !is_word || is_given {
+            let help = if is_given { "medal sets it: remove it here" } else { "use letters, digits and underscores" };
+            found.push(at.key_error(Code::InvalidName, format!("`{name}` cannot name a parameter")).help(help));
+        } else if parameters.insert(lower, value).is_some() {
+            let twice = at.key_error(Code::DuplicateName, format!("`@{name}` is set twice"));
+            found.push(twice.help("names are matched without regard to case: remove one"));
+        }
+    }
+    parameters
+}

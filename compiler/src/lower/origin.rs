@@ -1,0 +1,235 @@
+//! `[source]`: where the data comes from, how it is read, and when it needs a person.
+
+use datafusion::arrow::datatypes::DataType;
+use medal_plan::{AsOf, Database, FilePattern, Files, Format, Kafka, Limits, Load, Origin, Reading};
+
+use super::columns::Columns;
+use super::{duration, misplaced, require, secret};
+use crate::diagnostic::{Code, Diagnostic};
+use crate::manifest::{At, Overlap, Sasl, Share, SourceSection};
+use crate::settings::Variables;
+
+const FILE_KEYS: [&str; 3] = ["files", "as_of", "parts"];
+const DATABASE_KEYS: [&str; 4] = ["connection", "table", "watermark", "overlap"];
+const KAFKA_KEYS: [&str; 7] = ["brokers", "topic", "tls", "ca_file", "sasl", "username", "password"];
+
+pub struct OriginReader<'a> {
+    pub at: At<'a>,
+    pub section: &'a SourceSection,
+    pub columns: &'a Columns,
+    pub variables: &'a Variables,
+}
+
+impl OriginReader<'_> {
+    pub fn origin(&self, found: &mut Vec<Diagnostic>) -> Origin {
+        let kinds: [(&[&str], &str); 3] =
+            [(&FILE_KEYS, "a source of files"), (&DATABASE_KEYS, "a database source"), (&KAFKA_KEYS, "a Kafka source")];
+        let by_first_key = kinds.iter().position(|(keys, _)| self.at.get(keys[0]).written);
+        let kind = by_first_key.or(kinds.iter().position(|(keys, _)| keys.iter().any(|key| self.at.get(key).written)));
+        for (_, (keys, belongs)) in kinds.iter().enumerate().filter(|(index, _)| Some(*index) != kind) {
+            misplaced(self.at, keys, belongs, found);
+        }
+        if self.section.password.as_ref().is_some_and(|text| !secret::is_from_environment(&self.expand_quietly(text))) {
+            found.push(secret::literal(self.at.get("password"), "password"));
+        }
+        for (key, text) in [("connection", &self.section.connection), ("files", &self.section.files)] {
+            if text.as_ref().is_some_and(|text| secret::holds_password(&self.expand_quietly(text))) {
+                found.push(secret::literal(self.at.get(key), key));
+            }
+        }
+        match kind {
+            Some(1) => Origin::Database(self.database(found)),
+            Some(2) => Origin::Kafka(self.kafka(found)),
+            _ => Origin::Files(self.files(found)),
+        }
+    }
+
+    fn expand_quietly(&self, text: &str) -> String {
+        self.variables.expand(self.at, text, &mut Vec::new())
+    }
+
+    fn expand(&self, key: &str, text: &Option<String>, found: &mut Vec<Diagnostic>) -> Option<String> {
+        let expanded = self.variables.expand(self.at.get(key), text.as_ref()?, found);
+        if expanded.trim().is_empty() {
+            found.push(self.at.get(key).invalid(format!("`{key}` is empty"), "give it a value"));
+        }
+        Some(expanded)
+    }
+
+    fn files(&self, found: &mut Vec<Diagnostic>) -> Files {
+        if self.at.written && !found.iter().any(|finding| finding.code == Code::UnknownKey) {
+            let example = "`files = \"landing/…\"`, or `connection` for a database, or `brokers` for Kafka";
+            require(self.at, "files", "a source", example, found);
+        }
+        let pattern = self.expand("files", &self.section.files, found).unwrap_or_default().replace('\\', "/");
+        let as_of = self.section.as_of.unwrap_or_default();
+        if let Some(columns) = self.columns.schema().filter(|_| !pattern.is_empty()) {
+            let names = columns.fields().iter().map(|field| field.name().as_str());
+            match FilePattern::new(&without_secrets(&pattern), names) {
+                Ok(parsed) if parsed.is_dated() && as_of == AsOf::Modified => {
+                    misplaced(self.at, &["as_of"], "files whose path holds no time", found);
+                }
+                Ok(_) => {}
+                Err(error) => found.push(
+                    self.at
+                        .get("files")
+                        .invalid(error.to_string(), "a pattern looks like \"landing/orders/orders_{yyyy-MM-dd}*.csv\""),
+                ),
+            }
+        }
+        Files { pattern, as_of, parts: self.section.parts.unwrap_or(false) }
+    }
+
+    fn database(&self, found: &mut Vec<Diagnostic>) -> Database {
+        let Self { at, section, .. } = *self;
+        require(at, "connection", "a database source", "`connection = \"${env:NAME}\"`", found);
+        require(at, "table", "a database source", "`table = \"schema.table\"`", found);
+        let text_keys = ["format", "delimiter", "encoding", "decimal", "nulls", "records", "sheet"];
+        misplaced(at, &text_keys, "files and messages", found);
+        match section.load {
+            Some(Load::Full) => misplaced(at, &["watermark", "overlap"], "`changes` and `append` sources", found),
+            Some(_) => {
+                require(at, "watermark", "reading only what is new", "the column that grows with each change", found)
+            }
+            None => {}
+        }
+        let watermark =
+            section.watermark.as_ref().and_then(|name| self.columns.resolve(at.get("watermark"), name, found));
+        let watermark_type = watermark.as_ref().and_then(|name| self.columns.data_type(name));
+        let is_time = watermark_type.map(DataType::is_temporal);
+        let overlap = match (&section.overlap, is_time) {
+            (Some(Overlap::Duration(_)), Some(false)) => {
+                found.push(at.get("overlap").invalid("the watermark is not a time", "write a number, without quotes"));
+                None
+            }
+            (Some(Overlap::Duration(text)), _) => duration(at.get("overlap"), text, found),
+            (Some(Overlap::Units(units)), _) => Some(*units),
+            (None, _) => None,
+        };
+        Database {
+            connection: self.expand("connection", &section.connection, found).unwrap_or_default(),
+            table: self.expand("table", &section.table, found).unwrap_or_default(),
+            watermark,
+            overlap,
+        }
+    }
+
+    fn kafka(&self, found: &mut Vec<Diagnostic>) -> Kafka {
+        let Self { at, section, .. } = *self;
+        require(at, "brokers", "a Kafka source", "`brokers = \"host:9092\"`", found);
+        require(at, "topic", "a Kafka source", "`topic = \"…\"`", found);
+        if at.get("sasl").written {
+            require(at, "username", "`sasl`", "`username = \"…\"`", found);
+            require(at, "password", "`sasl`", "`password = \"${env:NAME}\"`", found);
+        } else if at.get("username").written || at.get("password").written {
+            require(at, "sasl", "signing in", "`sasl`, as `plain`, `scram-sha-256` or `scram-sha-512`", found);
+        }
+        if section.tls == Some(false) {
+            misplaced(at, &["ca_file"], "connections with `tls = true`", found);
+        }
+        if section.load == Some(Load::Full) {
+            found.push(at.get("load").invalid("a topic is never a whole table", "write `changes` or `append`"));
+        }
+        if !matches!(section.format, None | Some(Format::Json | Format::Debezium)) {
+            found.push(at.get("format").invalid("a topic's messages must be JSON", "write `json` or `debezium`"));
+        }
+        let brokers = section.brokers.as_ref().map(|brokers| brokers.as_slice().join(","));
+        let sasl = section.sasl.map(|sasl| match sasl {
+            Sasl::Plain => "plain",
+            Sasl::ScramSha256 => "scram-sha-256",
+            Sasl::ScramSha512 => "scram-sha-512",
+        });
+        Kafka {
+            brokers: self.expand("brokers", &brokers, found).unwrap_or_default(),
+            topic: self.expand("topic", &section.topic, found).unwrap_or_default(),
+            tls: section.tls.unwrap_or(section.ca_file.is_some()),
+            ca_file: self.expand("ca_file", &section.ca_file, found),
+            sasl: sasl.map(str::to_owned),
+            username: self.expand("username", &section.username, found),
+            password: section.password.as_ref().map(|password| self.expand_quietly(password)),
+        }
+    }
+
+    pub fn reading(&self, found: &mut Vec<Diagnostic>) -> Reading {
+        let mut read = |key: &str, text: &Option<String>, parse: fn(&str) -> Option<String>, help: &str| {
+            let parsed = parse(text.as_ref()?);
+            if parsed.is_none() {
+                found.push(self.at.get(key).invalid(format!("`{key}` cannot be {:?}", text.as_ref()?), help));
+            }
+            parsed
+        };
+        let section = self.section;
+        let delimiter =
+            read("delimiter", &section.delimiter, delimiter, "write one ASCII character, as \";\" or \"\\t\"");
+        let decimal = read("decimal", &section.decimal, decimal_mark, "write \".\" or \",\"");
+        Reading {
+            format: section.format,
+            delimiter: delimiter.and_then(|text| text.chars().next()),
+            encoding: read(
+                "encoding",
+                &section.encoding,
+                encoding,
+                "write a label such as `windows-1252` or `utf-16le`",
+            ),
+            decimal: decimal.and_then(|text| text.chars().next()),
+            nulls: section.nulls.clone(),
+            timezone: read("timezone", &section.timezone, timezone, "write a zone such as `Europe/Amsterdam` or `UTC`"),
+            records: section.records.clone(),
+            sheet: section.sheet.clone(),
+        }
+    }
+
+    pub fn limits(&self, found: &mut Vec<Diagnostic>) -> Limits {
+        let mut share = |key: &str, share: &Option<Share>| {
+            let fraction = match share.as_ref()? {
+                Share::Fraction(fraction) => Some(*fraction),
+                Share::Percentage(text) => {
+                    text.strip_suffix('%').and_then(|number| number.trim().parse::<f64>().ok()).map(|part| part / 100.0)
+                }
+            };
+            let fraction = fraction.filter(|fraction| (0.0..=1.0).contains(fraction));
+            if fraction.is_none() {
+                found.push(
+                    self.at.get(key).invalid(format!("`{key}` is not a share"), "write \"0%\" to \"100%\", or 0 to 1"),
+                );
+            }
+            fraction
+        };
+        let (section, default) = (self.section, Limits::default());
+        Limits {
+            max_rejects: share("max_rejects", &section.max_rejects).unwrap_or(default.max_rejects),
+            max_deletes: share("max_deletes", &section.max_deletes).unwrap_or(default.max_deletes),
+            freshness_seconds: section
+                .freshness
+                .as_ref()
+                .and_then(|text| duration(self.at.get("freshness"), text, found)),
+        }
+    }
+}
+
+/// The pattern with a letter for each `${env:NAME}`, whose braces are not a date's.
+fn without_secrets(pattern: &str) -> String {
+    let mut pieces = pattern.split("${env:");
+    let first = pieces.next().unwrap_or_default().to_owned();
+    pieces.fold(first, |text, piece| text + "x" + piece.split_once('}').map_or(piece, |(_, rest)| rest))
+}
+
+fn delimiter(text: &str) -> Option<String> {
+    match text.as_bytes() {
+        b"\\t" => Some("\t".to_owned()),
+        [byte] if !b"\"\r\n".contains(byte) => Some(text.to_owned()),
+        _ => None,
+    }
+}
+
+fn decimal_mark(text: &str) -> Option<String> {
+    matches!(text, "." | ",").then(|| text.to_owned())
+}
+
+fn encoding(label: &str) -> Option<String> {
+    encoding_rs::Encoding::for_label_no_replacement(label.as_bytes()).map(|encoding| encoding.name().to_lowercase())
+}
+
+fn timezone(name: &str) -> Option<String> {
+    chrono_tz::TZ_VARIANTS.iter().find(|zone| zone.name().eq_ignore_ascii_case(name)).map(|zone| zone.name().to_owned())
+}

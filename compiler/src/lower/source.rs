@@ -1,0 +1,158 @@
+//! A source's manifest.
+
+use medal_plan::{Format, Load, Source, SourceColumn, Versioning, system};
+use medal_sql::DatePattern;
+
+use super::columns::Columns;
+use super::origin::OriginReader;
+use super::{RowScope, about, check_table_name, misplaced, require, secret, stem};
+use crate::catalog::time_parameters;
+use crate::diagnostic::{Code, Diagnostic};
+use crate::files::ProjectFiles;
+use crate::fingerprint;
+use crate::manifest::{self, At, Declared, SourceColumnSection, SourceManifest};
+use crate::settings::Variables;
+
+const EPOCH_FORMATS: [&str; 4] = ["epoch_seconds", "epoch_millis", "epoch_micros", "epoch_nanos"];
+
+pub struct SourceDraft {
+    pub source: Source,
+    /// Whether every column could be read, so that mappings can be checked against them.
+    pub has_columns: bool,
+}
+
+/// `found` must hold no other file's diagnostics.
+pub fn source(
+    files: &dyn ProjectFiles,
+    path: &str,
+    variables: &Variables,
+    found: &mut Vec<Diagnostic>,
+) -> Option<SourceDraft> {
+    let (mut manifest, document) = manifest::read::<SourceManifest>(files, path, found)?;
+    let root = document.root();
+    let section = manifest.source.take().unwrap_or_default();
+    let (columns, declared) = declare(root.get("bronze").get("columns"), &manifest, found);
+    let schema = columns.schema();
+    let scope = RowScope { columns: schema.as_ref(), parameters: &time_parameters(false) };
+    let reader = OriginReader { at: root.get("source"), section: &section, columns: &columns, variables };
+    let mut source = Source {
+        name: stem(path).to_owned(),
+        about: about(root, &manifest.description, &manifest.owner, &manifest.properties, found),
+        origin: reader.origin(found),
+        load: section.load.unwrap_or(Load::Changes),
+        reading: reader.reading(found),
+        columns: declared,
+        drop: manifest.bronze.drop.clone(),
+        versioning: versioning(root.get("silver"), &manifest, &columns, &scope, found),
+        expectations: scope.expectations(root, &manifest.expect, found),
+        limits: reader.limits(found),
+        history: None,
+        bronze_fingerprint: String::new(),
+        silver_fingerprint: String::new(),
+    };
+    if section.load.is_some() {
+        check_load(root, &source, found);
+    }
+    for (index, name) in source.drop.iter().enumerate().filter(|(_, name)| columns.spelling(name).is_some()) {
+        let at = root.get("bronze").get("drop").item(index);
+        found.push(at.invalid(format!("`{name}` is both dropped and declared"), "remove it from one of the two"));
+    }
+    secret::blank(found);
+    check_table_name(path, found);
+    source.bronze_fingerprint = fingerprint::bronze(&source);
+    source.silver_fingerprint = fingerprint::silver(&source);
+    Some(SourceDraft { source, has_columns: schema.is_some() })
+}
+
+fn declare(at: At, manifest: &SourceManifest, found: &mut Vec<Diagnostic>) -> (Columns, Vec<SourceColumn>) {
+    let (mut columns, mut declared) = (Columns::new(at, "bronze.columns", found), Vec::new());
+    for (name, column) in &manifest.bronze.columns {
+        let at = at.get(name);
+        let column = match column {
+            Declared::Type(text) => SourceColumnSection { data_type: Some(text.clone()), ..Default::default() },
+            Declared::Table(column) => column.clone(),
+        };
+        if system::is_reserved(name) {
+            let reserved = at.key_error(Code::InvalidName, format!("medal adds a column `{name}` itself"));
+            found.push(reserved.help("list it in `drop` under `[bronze]`, or rename it in the source"));
+            continue;
+        }
+        let Some(field) = columns.declare(at, name, column.data_type.as_deref(), found) else { continue };
+        let formats = column.format.map(|formats| formats.as_slice().to_vec()).unwrap_or_default();
+        if !field.data_type().is_temporal() {
+            misplaced(at, &["format"], "date and timestamp columns", found);
+        }
+        for (index, text) in formats.iter().enumerate().filter(|(_, text)| !EPOCH_FORMATS.contains(&text.as_str())) {
+            let Err(error) = DatePattern::new(text) else { continue };
+            let help = error.help.unwrap_or("write a Spark date pattern, such as `dd-MM-yyyy HH:mm:ss`".to_owned());
+            found.push(at.get("format").item(index).invalid(error.message, help));
+        }
+        declared.push(SourceColumn {
+            name: name.clone(),
+            data_type: medal_sql::type_name(field.data_type()),
+            nullable: field.is_nullable(),
+            formats,
+            pii: column.pii,
+            description: column.description,
+        });
+    }
+    (columns, declared)
+}
+
+fn versioning(
+    at: At,
+    manifest: &SourceManifest,
+    columns: &Columns,
+    scope: &RowScope,
+    found: &mut Vec<Diagnostic>,
+) -> Versioning {
+    let silver = &manifest.silver;
+    for (key, condition) in [("deleted_when", &silver.deleted_when), ("covers", &silver.covers)] {
+        condition.iter().for_each(|sql| scope.check_condition(at.get(key), sql, found));
+    }
+    let valid_from = silver.valid_from.as_ref().and_then(|name| columns.resolve(at.get("valid_from"), name, found));
+    if let Some(name) =
+        valid_from.as_ref().filter(|name| columns.data_type(name).is_some_and(|kind| !kind.is_temporal()))
+    {
+        let help = "declare it as `date` or `timestamp`, with a `format` if it needs one";
+        found.push(at.get("valid_from").invalid(format!("`{name}` is not a time"), help));
+    }
+    let versioning = Versioning {
+        key: columns.resolve_comparable(at.get("key"), &silver.key, found),
+        order_by: columns.resolve_comparable(at.get("order_by"), &silver.order_by, found),
+        valid_from,
+        deleted_when: silver.deleted_when.clone(),
+        scope: columns.resolve_comparable(at.get("scope"), &silver.scope, found),
+        covers: silver.covers.clone(),
+        ignore: columns.resolve_all(at.get("ignore"), &silver.ignore, found),
+    };
+    let Versioning { key, order_by, valid_from, ignore, .. } = &versioning;
+    for name in key.iter().chain(order_by).chain(valid_from).filter(|name| ignore.contains(name)) {
+        let help = "a `key`, `order_by` or `valid_from` column decides versions: remove it from `ignore`";
+        found.push(at.get("ignore").invalid(format!("`{name}` cannot be ignored"), help));
+    }
+    versioning
+}
+
+/// Each way of loading has its own keys.
+fn check_load(root: At, source: &Source, found: &mut Vec<Diagnostic>) {
+    let silver = root.get("silver");
+    if source.load != Load::Changes {
+        misplaced(silver, &["valid_from", "deleted_when"], "`load = \"changes\"`", found);
+    }
+    if source.load != Load::Full {
+        misplaced(silver, &["scope", "covers"], "`load = \"full\"`", found);
+    }
+    if source.load == Load::Append {
+        misplaced(silver, &["key", "order_by", "ignore"], "`full` and `changes` sources", found);
+    } else if !found.iter().any(|finding| finding.code == Code::UnknownKey) {
+        let example = "`key = [\"…\"]` under `[silver]`, or write `load = \"append\"` for events with no key";
+        require(silver, "key", "keeping versions", example, found);
+        if matches!(silver.get("key").value(), manifest::Raw::List(items) if items.is_empty()) {
+            found.push(silver.get("key").invalid("the key is empty", "name the columns that identify a row"));
+        }
+    }
+    if source.reading.format == Some(Format::Debezium) && source.load != Load::Changes {
+        found.push(root.get("source").get("load").invalid("Debezium sends changes", "write `load = \"changes\"`"));
+    }
+}

@@ -1,0 +1,99 @@
+//! `medal.toml`.
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::Constant;
+
+/// A project's name, lake, environments and rule levels.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(title = "medal project")]
+pub struct ProjectManifest {
+    /// The project's name.
+    #[schemars(required)]
+    pub name: Option<String>,
+    /// A path from the project, or an `s3://`, `abfss://` or `gs://` URL. `lake` by default.
+    pub lake: Option<String>,
+    /// How long raw files are kept after they land. `30d` by default.
+    pub raw_retention: Option<String>,
+    /// Layers that live apart from the lake.
+    #[serde(default)]
+    pub layers: LayersSection,
+    /// Values for `${name}` in a path, a connection or a parameter.
+    #[serde(default)]
+    pub vars: IndexMap<String, Constant>,
+    /// Environments, chosen with `--env`.
+    #[serde(default)]
+    pub env: IndexMap<String, EnvironmentSection>,
+    /// Rule levels for the whole project.
+    #[serde(default)]
+    pub rules: RulesSection,
+}
+
+/// What an environment sets differently.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct EnvironmentSection {
+    /// This environment's lake.
+    pub lake: Option<String>,
+    /// Layers that live apart from this environment's lake.
+    #[serde(default)]
+    pub layers: LayersSection,
+    /// Values that replace those in `[vars]`.
+    #[serde(default)]
+    pub vars: IndexMap<String, Constant>,
+    /// Another environment. Only the tables that differ from it are built, and the rest are read there.
+    pub upstream: Option<String>,
+}
+
+/// A path or URL for each layer that lives apart.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct LayersSection {
+    /// Where the bronze tables live.
+    pub bronze: Option<String>,
+    /// Where the quarantine tables live.
+    pub quarantine: Option<String>,
+    /// Where the silver tables live.
+    pub silver: Option<String>,
+    /// Where the gold tables live.
+    pub gold: Option<String>,
+}
+
+/// How seriously a rule is taken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Level {
+    /// Say nothing.
+    Allow,
+    /// Report it, and go on.
+    Warn,
+    /// Report it as an error.
+    Deny,
+}
+
+/// The level of each rule that can have one.
+#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct RulesSection {
+    /// A manifest under `silver/`. `deny` by default.
+    pub logic_in_silver: Option<Level>,
+    /// An aggregate that reads silver. `deny` by default.
+    pub aggregate_reads_silver: Option<Level>,
+    /// A consumer that reads bronze, silver or a `pre_` table. `deny` by default.
+    pub consumer_outside_gold: Option<Level>,
+    /// A versioned table read with no half-open window and no `Sys_IsActive`. `deny` by default.
+    pub missing_window: Option<Level>,
+    /// A window that includes `Sys_ValidTo`. `deny` by default.
+    pub closed_window: Option<Level>,
+    /// Personal data that reaches an unmarked gold column as it is. `deny` by default.
+    pub pii_exposed: Option<Level>,
+    /// A fact or snapshot that never looks at `Sys_IsDeleted`. `warn` by default.
+    pub deleted_rows: Option<Level>,
+    /// A key that hashes several parts, one of them nullable. `warn` by default.
+    pub ambiguous_hash: Option<Level>,
+    /// A join that can repeat the table's key. `warn` by default.
+    pub fan_out: Option<Level>,
+}

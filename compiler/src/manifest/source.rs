@@ -1,0 +1,198 @@
+//! A manifest under `sources/`.
+
+use indexmap::IndexMap;
+use medal_plan::{AsOf, Format, Load};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{Constant, ExpectSection, RulesSection};
+
+/// One source object, which makes a bronze and a silver table named after this file.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(title = "medal source")]
+pub struct SourceManifest {
+    /// What the source holds.
+    pub description: Option<String>,
+    /// Who answers for it.
+    pub owner: Option<String>,
+    /// Where the data comes from, and how it is read.
+    #[schemars(required)]
+    pub source: Option<SourceSection>,
+    /// The columns and their types.
+    #[serde(default)]
+    pub bronze: BronzeSection,
+    /// How records become versions.
+    #[serde(default)]
+    pub silver: SilverSection,
+    /// Checks on every record.
+    #[serde(default)]
+    pub expect: Vec<ExpectSection>,
+    /// Delta table properties of the silver table.
+    #[serde(default)]
+    pub properties: IndexMap<String, Constant>,
+    /// Rule levels for this manifest alone.
+    #[serde(default)]
+    pub rules: RulesSection,
+}
+
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SourceSection {
+    /// What one extract holds.
+    #[schemars(required)]
+    pub load: Option<Load>,
+
+    /// A path from the project, or a URL, with `*`, `**`, `{yyyy-MM-dd}` and `{column}` parts.
+    pub files: Option<String>,
+    /// What dates a file whose path holds no time. `run` by default.
+    pub as_of: Option<AsOf>,
+    /// All undated files that match are together one extract.
+    pub parts: Option<bool>,
+
+    /// A database's connection URL, usually `${env:NAME}`.
+    pub connection: Option<String>,
+    /// The database table: `table` or `schema.table`.
+    pub table: Option<String>,
+    /// The database column that grows with every change.
+    pub watermark: Option<String>,
+    /// How far behind the watermark to read again: a duration such as `10m` for a time, or a number.
+    pub overlap: Option<Overlap>,
+
+    /// Kafka brokers, as `host:port`.
+    pub brokers: Option<OneOrMany>,
+    /// The Kafka topic.
+    pub topic: Option<String>,
+    /// Connect to Kafka over TLS.
+    pub tls: Option<bool>,
+    /// A PEM file of certificates to trust beside the machine's own.
+    pub ca_file: Option<String>,
+    /// How to sign in to Kafka.
+    pub sasl: Option<Sasl>,
+    /// The Kafka user.
+    pub username: Option<String>,
+    /// The Kafka user's password, as `${env:NAME}`.
+    pub password: Option<String>,
+
+    /// By default, each file's extension decides.
+    pub format: Option<Format>,
+    /// The character between CSV fields. By default, found from the declared column names.
+    pub delimiter: Option<String>,
+    /// The text's encoding, such as `windows-1252`. UTF-8 by default.
+    pub encoding: Option<String>,
+    /// The decimal mark: `.` or `,`.
+    pub decimal: Option<String>,
+    /// The texts that mean null. By default, the empty text.
+    pub nulls: Option<Vec<String>>,
+    /// The zone of times that name none, such as `Europe/Amsterdam`. UTC by default.
+    pub timezone: Option<String>,
+    /// The JSON field that holds the records, with dots between nested fields.
+    pub records: Option<String>,
+    /// The Excel sheet that holds the records.
+    pub sheet: Option<String>,
+
+    /// How old the latest load may be, such as `26h`.
+    pub freshness: Option<String>,
+    /// The share of the live keys that a full extract may delete. `50%` by default.
+    pub max_deletes: Option<Share>,
+    /// The share of an arrival's records that may go to quarantine. `50%` by default.
+    pub max_rejects: Option<Share>,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum Overlap {
+    Duration(String),
+    Units(u64),
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum Share {
+    Percentage(String),
+    Fraction(f64),
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum OneOrMany {
+    One(String),
+    Many(Vec<String>),
+}
+
+impl OneOrMany {
+    pub fn as_slice(&self) -> &[String] {
+        match self {
+            Self::One(one) => std::slice::from_ref(one),
+            Self::Many(many) => many,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+pub enum Sasl {
+    #[serde(rename = "plain")]
+    Plain,
+    #[serde(rename = "scram-sha-256")]
+    ScramSha256,
+    #[serde(rename = "scram-sha-512")]
+    ScramSha512,
+}
+
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct BronzeSection {
+    /// Columns that reach no table and no quarantined text.
+    #[serde(default)]
+    pub drop: Vec<String>,
+    /// Each column's Spark SQL type, such as `decimal(18,2)` or `string not null`. A mapping can read only these.
+    #[serde(default)]
+    pub columns: IndexMap<String, Declared<SourceColumnSection>>,
+}
+
+/// A type alone, or a table with `type` and more.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum Declared<T> {
+    Type(String),
+    Table(T),
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SourceColumnSection {
+    /// A Spark SQL type, and then `not null` if it is.
+    #[serde(rename = "type")]
+    #[schemars(required)]
+    pub data_type: Option<String>,
+    /// A Spark date pattern such as `dd-MM-yyyy`, or a list of them to try in order.
+    pub format: Option<OneOrMany>,
+    /// The column holds personal data.
+    #[serde(default)]
+    pub pii: bool,
+    /// What the column means.
+    pub description: Option<String>,
+}
+
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SilverSection {
+    /// The columns that identify a row. An `append` source has none.
+    #[serde(default)]
+    pub key: Vec<String>,
+    /// The source's own ordering of one key's records. The greatest wins.
+    #[serde(default)]
+    pub order_by: Vec<String>,
+    /// `changes` only: the date or timestamp column that dates versions.
+    pub valid_from: Option<String>,
+    /// `changes` only: a condition that marks a record as a delete.
+    pub deleted_when: Option<String>,
+    /// `full` only: an extract speaks just for the values of these columns that it holds.
+    #[serde(default)]
+    pub scope: Vec<String>,
+    /// `full` only: an extract speaks just for the rows that meet this condition.
+    pub covers: Option<String>,
+    /// A change in these columns alone makes no version.
+    #[serde(default)]
+    pub ignore: Vec<String>,
+}

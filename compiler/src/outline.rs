@@ -1,0 +1,174 @@
+//! The select items and clauses of some SQL, as the user wrote them. This is for showing SQL, and never for judging it.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use sqlparser::dialect::DatabricksDialect;
+use sqlparser::tokenizer::{Token, Tokenizer};
+
+const CLAUSES: [&str; 22] = [
+    "from",
+    "where",
+    "group",
+    "having",
+    "qualify",
+    "order",
+    "limit",
+    "union",
+    "intersect",
+    "except",
+    "minus",
+    "window",
+    "lateral",
+    "join",
+    "left",
+    "right",
+    "full",
+    "inner",
+    "cross",
+    "natural",
+    "semi",
+    "anti",
+];
+const JOIN_WORDS: [&str; 9] = ["left", "right", "full", "inner", "cross", "natural", "semi", "anti", "outer"];
+
+/// One item of a select list, or one clause.
+#[derive(Clone, Debug, Default)]
+pub struct Piece {
+    /// The lower-cased name of a select item. A clause has none.
+    pub name: Option<String>,
+    /// On one line, without comments or an item's alias.
+    pub text: String,
+    /// Equal whatever the layout and letter case.
+    pub plain: String,
+    /// The lower-cased names that it mentions.
+    pub words: BTreeSet<String>,
+    name_span: Range<usize>,
+    depth: usize,
+}
+
+struct Word<'a> {
+    written: &'a str,
+    /// Lower-cased, for a name or a keyword.
+    name: Option<String>,
+    span: Range<usize>,
+}
+
+impl Word<'_> {
+    fn is(&self, text: &str) -> bool {
+        self.written.eq_ignore_ascii_case(text)
+    }
+
+    fn is_any(&self, texts: &[&str]) -> bool {
+        texts.iter().any(|text| self.is(text))
+    }
+}
+
+/// Where the outermost select list names this column.
+pub fn place_of(sql: &str, column: &str) -> Option<Range<usize>> {
+    let named = pieces(sql).into_iter().filter(|piece| piece.name.as_deref() == Some(&column.to_lowercase()));
+    named.rev().min_by_key(|piece| piece.depth).map(|piece| piece.name_span)
+}
+
+pub fn pieces(sql: &str) -> Vec<Piece> {
+    let (words, mut pieces) = (words(sql), Vec::new());
+    split(&words, 0, &mut pieces);
+    pieces
+}
+
+fn words(sql: &str) -> Vec<Word<'_>> {
+    let tokens = Tokenizer::new(&DatabricksDialect {}, sql).tokenize_with_location().unwrap_or_default();
+    let (mut letters, mut line, mut column) = (sql.char_indices().peekable(), 1, 1);
+    let mut offset_of = |place: sqlparser::tokenizer::Location| {
+        while (line, column) < (place.line, place.column)
+            && let Some((_, letter)) = letters.next()
+        {
+            (line, column) = if letter == '\n' { (line + 1, 1) } else { (line, column + 1) };
+        }
+        letters.peek().map_or(sql.len(), |(offset, _)| *offset)
+    };
+    let visible = tokens.into_iter().filter(|token| !matches!(token.token, Token::Whitespace(_)));
+    visible
+        .map(|token| {
+            let span = offset_of(token.span.start)..offset_of(token.span.end);
+            let name = if let Token::Word(word) = token.token { Some(word.value.to_lowercase()) } else { None };
+            Word { written: &sql[span.clone()], name, span }
+        })
+        .collect()
+}
+
+/// Splits one level of parentheses. A subquery gives pieces of its own, and stands in its parent as `(…)`.
+fn split(words: &[Word], depth: usize, pieces: &mut Vec<Piece>) {
+    let (mut current, mut in_list, mut open, mut index): (Vec<&Word>, _, _, _) = (Vec::new(), false, 0_usize, 0);
+    let elided = Word { written: "…", name: None, span: 0..0 };
+    while let Some(word) = words.get(index) {
+        let (before, after) = (current.last().copied(), words.get(index + 1));
+        index += 1;
+        let starts_clause = word.is_any(&CLAUSES)
+            && !before.is_some_and(|before| {
+                before.is_any(&[".", "as", "distinct", "*"]) && !word.is("from") || before.is(".")
+            })
+            && !before.is_some_and(|before| before.is_any(&JOIN_WORDS) || before.is("distinct"))
+            && !(word.is_any(&["left", "right"]) && after.is_some_and(|after| after.is("(")));
+        if open == 0 && (starts_clause || word.is_any(&["select", ";"]) || (in_list && word.is(","))) {
+            pieces.extend(piece(&std::mem::take(&mut current), in_list, depth));
+            in_list = word.is_any(&["select", ","]);
+            if word.is("select") && after.is_some_and(|after| after.is("distinct")) {
+                pieces.extend(piece(&[word, &words[index]], false, depth));
+                index += 1;
+            }
+            current.extend(starts_clause.then_some(word));
+            continue;
+        }
+        current.push(word);
+        if word.is("(") && after.is_some_and(|after| after.is_any(&["select", "with"])) {
+            let end = closing(words, index);
+            split(&words[index..end], depth + 1, pieces);
+            current.push(&elided);
+            index = end;
+        }
+        open = (open + usize::from(word.is("("))).saturating_sub(usize::from(word.is(")")));
+    }
+    pieces.extend(piece(&current, in_list, depth));
+}
+
+fn closing(words: &[Word], start: usize) -> usize {
+    let mut open = 1;
+    let length = words[start..].iter().position(|word| {
+        open += i32::from(word.is("(")) - i32::from(word.is(")"));
+        open == 0
+    });
+    length.map_or(words.len(), |length| start + length)
+}
+
+fn piece(words: &[&Word], is_item: bool, depth: usize) -> Option<Piece> {
+    let last = words.last()?;
+    let ends_value = |word: &Word| {
+        word.name.is_some() || word.written.ends_with([')', '\'', ']']) || word.written.parse::<f64>().is_ok()
+    };
+    let body = match words {
+        [body @ .., keyword, _] if is_item && keyword.is("as") => body,
+        [.., before, _] if is_item && last.name.is_some() && !last.is_any(&["end", "null"]) && ends_value(before) => {
+            &words[..words.len() - 1]
+        }
+        _ => words,
+    };
+    let mut text = String::new();
+    for (index, word) in body.iter().enumerate() {
+        let touches =
+            |before: &Word| before.span.end == word.span.start || before.span.is_empty() || word.span.is_empty();
+        if index > 0 && !touches(body[index - 1]) {
+            text.push(' ');
+        }
+        text += word.written;
+    }
+    let plain = body.iter().filter(|word| !word.is("as")).map(|word| word.name.as_deref().unwrap_or(word.written));
+    Some(Piece {
+        name: is_item.then(|| last.name.clone().unwrap_or_default()),
+        text,
+        plain: plain.collect::<Vec<_>>().join(" "),
+        words: body.iter().filter_map(|word| word.name.clone()).collect(),
+        name_span: last.span.clone(),
+        depth,
+    })
+}
