@@ -11,6 +11,8 @@ mod postgres;
 mod secrets;
 mod sink;
 mod sql_server;
+#[cfg(test)]
+mod tests;
 mod tls;
 mod window;
 

@@ -17,6 +17,8 @@ mod limits;
 mod render;
 mod rules;
 mod survey;
+#[cfg(test)]
+pub(crate) mod tests;
 mod typing;
 
 use std::collections::BTreeMap;

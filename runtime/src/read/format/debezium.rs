@@ -83,8 +83,9 @@ fn event<'a>(
     let op = member(&event, "op").ok_or(BadEvent::NoOperation)?.trim_matches('"');
     let op = ["c", "r", "u", "d", "t"].into_iter().find(|known| *known == op).ok_or(BadEvent::UnknownOperation)?;
     let source = json_value::members(member(&event, "source").ok_or(BadEvent::NoTime)?)?;
-    // Before version 1.4, the MySQL connector sent the rows of a snapshot as inserts.
-    let is_snapshot = member(&source, "snapshot").is_some_and(|flag| flag.trim_matches('"') != "false");
+    // Older MySQL connectors send the rows of a snapshot as inserts.
+    let is_snapshot =
+        member(&source, "snapshot").is_some_and(|flag| !["false", "incremental"].contains(&flag.trim_matches('"')));
     let op = if op == "c" && is_snapshot { "r" } else { op };
     let row = match op {
         "t" => None,
@@ -109,7 +110,7 @@ fn event<'a>(
 
 fn changed_at(source: &[Member]) -> Option<i64> {
     const YEARS_1_TO_9999: std::ops::Range<i64> = -62_135_596_800_000_000..253_402_300_800_000_000;
-    [("ts_us", 1), ("ts_ms", 1_000), ("ts_usec", 1), ("ts_sec", 1_000_000)]
+    [("ts_us", 1), ("ts_ms", 1_000)]
         .into_iter()
         .find_map(|(name, micros)| member(source, name)?.parse::<i64>().ok()?.checked_mul(micros))
         .filter(|micros| YEARS_1_TO_9999.contains(micros))

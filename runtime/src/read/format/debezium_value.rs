@@ -15,6 +15,9 @@ const PLACEHOLDER: &str = "__debezium_unavailable_value";
 const PLACEHOLDER_BASE64: &str = "X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ==";
 /// The name-based UUID of the placeholder's bytes.
 const PLACEHOLDER_UUID: &str = "b68a35a7-17ad-35b3-af2a-ae46edb4545a";
+/// PostgreSQL's infinite timestamps, as its JDBC driver counts them.
+const INFINITY: &str = "9223372036825200000";
+const MINUS_INFINITY: &str = "-9223372036832400000";
 
 /// Whether the value stands for one that the log left out. Each kind of column has its own form of it.
 pub fn is_placeholder(json: &str) -> bool {
@@ -25,7 +28,7 @@ pub fn is_placeholder(json: &str) -> bool {
     match json.as_bytes()[0] {
         b'[' => json_value::items(json).is_ok_and(|items| match items[..] {
             [only] => is_text(only) || only.trim_matches('"') == PLACEHOLDER_UUID,
-            _ => items.iter().map(|item| item.parse().ok()).eq(PLACEHOLDER.bytes().map(Some)),
+            _ => items.iter().map(|item| item.parse().ok()).eq(PLACEHOLDER.bytes().map(|byte| Some(f64::from(byte)))),
         }),
         b'{' => json_value::members(json).is_ok_and(|map| matches!(&map[..], [(key, _)] if key == PLACEHOLDER)),
         // An hstore is a JSON object inside a string.
@@ -125,6 +128,8 @@ impl Encoding {
     fn decode(&self, json: &str) -> Option<String> {
         match self {
             Self::Plain => None,
+            Self::Timestamp(_) | Self::AnyTimestamp if json == INFINITY => Some("9999-12-31".into()),
+            Self::Timestamp(_) | Self::AnyTimestamp if json == MINUS_INFINITY => Some("0001-01-01".into()),
             Self::Days => Some(NaiveDate::from_epoch_days(json.parse().ok()?)?.to_string()),
             Self::Timestamp(per_second) => {
                 let (seconds, nanos) = split_seconds(json.parse().ok()?, *per_second);

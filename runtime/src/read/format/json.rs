@@ -22,8 +22,8 @@ struct JsonChunk {
     names_in_file: Arc<Mutex<HashSet<String>>>,
 }
 
-pub fn chunks(text: Text, rules: &Rules, piece_rows: usize) -> Result<Chunks, Unreadable> {
-    let mut splitter = Splitter::new(text, rules.reading.records.as_deref())?;
+pub fn chunks(text: Text, rules: &Rules, piece_rows: usize, is_named_lines: bool) -> Result<Chunks, Unreadable> {
+    let mut splitter = Splitter::new(text, rules.reading.records.as_deref(), is_named_lines)?;
     let names_in_file = Arc::default();
     let chunk = move |records| JsonChunk { records, names_in_file: Arc::clone(&names_in_file) };
     Ok(gather(piece_rows.min(MOST_PIECE_ROWS), move |records| splitter.next(records), chunk))

@@ -31,13 +31,14 @@ enum Open {
 }
 
 impl Splitter {
-    pub fn new(mut text: Text, records: Option<&str>) -> Result<Self, Unreadable> {
+    pub fn new(mut text: Text, records: Option<&str>, is_named_lines: bool) -> Result<Self, Unreadable> {
         let first = text.skip(is_space)?;
         let first_line = text.ahead().lines().next().unwrap_or_default().trim_end();
         let spans_lines =
             |length| length > first_line.len() && serde_json::from_str::<IgnoredAny>(&text.ahead()[..length]).is_ok();
-        let is_document =
-            first == Some(b'[') || first_line == "{" || value_length(text.ahead()).is_some_and(spans_lines);
+        // In a file named for JSON lines, a first line like `[1]` or `{` is more likely one bad record.
+        let is_document = value_length(text.ahead()).is_some_and(spans_lines)
+            || !is_named_lines && (first == Some(b'[') || first_line == "{");
         let path: Vec<String> = records.iter().flat_map(|path| path.split('.')).map(String::from).collect();
         let is_lines = path.is_empty() && !is_document;
         Ok(Self { text, is_lines, path, open: Vec::new(), needs_comma: false, has_found_records: false })

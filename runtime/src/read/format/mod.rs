@@ -51,7 +51,9 @@ impl File {
         let rows = self.piece_rows.max(1);
         match rules.reading.format.or(by_extension).ok_or(Unreadable::UnknownFormat)? {
             Format::Csv => csv::chunks(text()?, rules, rows),
-            Format::Json | Format::Debezium => json::chunks(text()?, rules, rows),
+            Format::Json | Format::Debezium => {
+                json::chunks(text()?, rules, rows, name.ends_with(".jsonl") || name.ends_with(".ndjson"))
+            }
             Format::Parquet => parquet::chunks(self.seekable(compression)?, rules, rows),
             Format::Excel => excel::chunks(self.seekable(compression)?, rules, rows),
         }

@@ -1,0 +1,47 @@
+//! Pulls from real servers, which `.ci/servers start` provides. Without them, these tests skip.
+
+mod databases;
+mod kafka;
+
+use medal_plan::Source;
+
+use super::{ExtractError, pull};
+use crate::read::tests::{Outcome, read_file};
+
+fn setting(name: &str) -> Option<String> {
+    std::env::var(name).inspect_err(|_| eprintln!("skipped: {name} is not set; see .ci/servers")).ok()
+}
+
+/// A name that no earlier run has used on the same server.
+fn fresh_name() -> String {
+    format!("t{}", uuid::Uuid::new_v4().simple())
+}
+
+/// Pulls as a run does, keeping the position.
+struct Puller {
+    source: Source,
+    position: Option<String>,
+}
+
+impl Puller {
+    async fn try_pull(&mut self) -> Result<Option<Outcome>, ExtractError> {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let Some(pulled) = pull(&self.source, self.position.as_deref(), file.path()).await? else { return Ok(None) };
+        self.position = pulled.position;
+        Ok(Some(read_file(&self.source, &format!("a.{}", pulled.extension), file.path(), 1_000).unwrap()))
+    }
+
+    /// The new rows, sorted. `None` if there was nothing new.
+    async fn rows(&mut self) -> Option<Vec<String>> {
+        let mut outcome = self.try_pull().await.unwrap()?;
+        assert_eq!(outcome.rejects, []);
+        outcome.rows.sort();
+        Some(outcome.rows)
+    }
+
+    async fn assert_fails(&mut self, words: &str) {
+        let error = self.try_pull().await.unwrap_err();
+        assert!(error.to_string().contains(words), "{error}");
+        assert!(!format!("{error} {error:?}").contains("s3cret"), "{error}");
+    }
+}

@@ -1,0 +1,69 @@
+use std::io::{Cursor, Write};
+
+use super::*;
+
+/// A workbook whose sheets are given as rows of cells parted by `|`. A number is stored as one, and `@` marks a date.
+pub fn workbook(sheets: &[(&str, &[&str])]) -> Vec<u8> {
+    const RELATIONS: &str = "http://schemas.openxmlformats.org/officeDocument/2006/relationships";
+    let cell = |row: usize, (place, text): (usize, &str)| {
+        let at = format!("{}{}", char::from(b'A' + place as u8), row + 1);
+        match text.strip_prefix('@') {
+            Some(serial) => format!(r#"<c r="{at}" s="1"><v>{serial}</v></c>"#),
+            None if text.is_empty() => String::new(),
+            None if text.parse::<f64>().is_ok() => format!(r#"<c r="{at}"><v>{text}</v></c>"#),
+            None if text.starts_with('#') => format!(r#"<c r="{at}" t="e"><v>{text}</v></c>"#),
+            None => format!(r#"<c r="{at}" t="inlineStr"><is><t>{text}</t></is></c>"#),
+        }
+    };
+    let (mut parts, mut listed, mut related) = (Vec::new(), String::new(), String::new());
+    for (id, (name, rows)) in sheets.iter().enumerate() {
+        let row = |(row, text): (usize, &&str)| {
+            format!("<row>{}</row>", String::from_iter(text.split('|').enumerate().map(|each| cell(row, each))))
+        };
+        let rows = String::from_iter(rows.iter().enumerate().map(row));
+        parts.push((
+            format!("xl/worksheets/s{id}.xml"),
+            format!("<worksheet><sheetData>{rows}</sheetData></worksheet>"),
+        ));
+        listed += &format!(r#"<sheet name="{name}" sheetId="{id}" r:id="r{id}"/>"#);
+        related += &format!(r#"<Relationship Id="r{id}" Type="{RELATIONS}/worksheet" Target="worksheets/s{id}.xml"/>"#);
+    }
+    let root = format!(r#"<Relationship Id="r" Type="{RELATIONS}/officeDocument" Target="xl/workbook.xml"/>"#);
+    let styles = r#"<styleSheet><cellXfs><xf numFmtId="0"/><xf numFmtId="22"/></cellXfs></styleSheet>"#;
+    parts.extend([
+        ("_rels/.rels".into(), format!("<Relationships>{root}</Relationships>")),
+        ("xl/workbook.xml".into(), format!(r#"<workbook xmlns:r="{RELATIONS}"><sheets>{listed}</sheets></workbook>"#)),
+        ("xl/_rels/workbook.xml.rels".into(), format!("<Relationships>{related}</Relationships>")),
+        ("xl/styles.xml".into(), styles.into()),
+    ]);
+    let mut archive = zip::ZipWriter::new(Cursor::new(Vec::new()));
+    for (name, text) in parts {
+        archive.start_file(name, zip::write::SimpleFileOptions::default()).unwrap();
+        archive.write_all(text.as_bytes()).unwrap();
+    }
+    archive.finish().unwrap().into_inner()
+}
+
+#[test]
+fn the_sheet_and_header_are_found_by_the_declared_names() {
+    let rows = ["Orders", "", "|ID|Amount|At", "|1|0.30000000000000004|@46023.5", "", "|2|#N/A", "|3||@46024||note"];
+    let mut source = source("*id int; amount decimal(9,2); at timestamp");
+    source.reading.decimal = Some(',');
+    let outcome = read(&source, "a.xlsx", workbook(&[("Read me", &["id"]), ("Data", &rows)]));
+    assert_eq!(
+        outcome.rows,
+        [r#"amount=0.30 at="2026-01-01T12:00:00Z" id=1"#, r#"_c5="note" at="2026-01-02T00:00:00Z" id=3"#]
+    );
+    assert_eq!(outcome.reasons(), [r##"amount: "#N/A" is not a valid decimal(9,2)"##]);
+}
+
+#[test]
+fn like_sheets_need_a_setting() {
+    let (bytes, mut source) = (workbook(&[("Jan", &["id", "1"]), ("Feb", &["id", "2"])]), orders());
+    assert_unreadable(&source, "a.xlsx", &bytes, r#"sheets "Jan", "Feb" all have the declared columns: set `sheet`"#);
+    source.reading.sheet = Some("feb".into());
+    assert_eq!(read(&source, "a.xlsx", &bytes).rows, ["id=2"]);
+    assert_unreadable(&source, "a.xlsx", &bytes[..bytes.len() / 2], "cut short");
+    source.reading.sheet = Some("Mar".into());
+    assert_unreadable(&source, "a.xlsx", &bytes, "no sheet `Mar`");
+}
