@@ -173,13 +173,14 @@ impl Judge<'_> {
         Ok(self.verdicts.iter().enumerate().map(reject).collect())
     }
 
-    /// The record as sent or, where that may hold a dropped value, its other fields as JSON.
+    /// The record as sent or, where that may hold a dropped value, its other fields as JSON. Nulls are left
+    /// out, since which of them a piece knows of depends on the cut.
     fn raw(&self, index: usize) -> String {
         let sent = self.untyped.sent.as_ref().filter(|_| !self.rules.drops_any());
         let fields = self.untyped.columns.iter().map(|column| (column.heading.name.as_str(), column.values.array()));
         match sent.and_then(|records| records.get(self.untyped.rows[index])) {
             Some(record) => record.to_owned(),
-            None => render::object_text(fields, index),
+            None => render::object_text(fields.filter(|(_, values)| values.is_valid(index)), index),
         }
     }
 

@@ -176,6 +176,9 @@ fn cell(value: &DataRef) -> Option<Cell> {
         DataRef::Error(error) => (error.to_string(), false),
         DataRef::Bool(value) => (value.to_string(), true),
         DataRef::Int(value) => (value.to_string(), true),
+        // A float this large has lost its last digits. So spelled, it is refused as a whole number.
+        DataRef::Float(value) if value.abs() >= 2_f64.powi(53) => (format!("{value:.14E}"), false),
+        DataRef::Float(value) if value.fract() == 0.0 => (value.to_string(), true),
         // Excel shows fifteen digits. Past them is the noise of binary arithmetic, as in 0.1 + 0.2.
         DataRef::Float(value) => (format!("{value:.14e}").parse().unwrap_or(*value).to_string(), true),
         DataRef::DateTimeIso(text) | DataRef::DurationIso(text) => (text.clone(), true),

@@ -67,3 +67,11 @@ fn like_sheets_need_a_setting() {
     source.reading.sheet = Some("Mar".into());
     assert_unreadable(&source, "a.xlsx", &bytes, "no sheet `Mar`");
 }
+
+#[test]
+fn a_long_number_keeps_its_digits_or_is_refused() {
+    let bytes = workbook(&[("S", &["id", "1234567890123456", "12345678901234567"])]);
+    let outcome = read(&source("id bigint"), "a.xlsx", bytes);
+    assert_eq!(outcome.rows, ["id=1234567890123456"]);
+    assert!(outcome.reasons()[0].contains("cut short"));
+}
