@@ -91,9 +91,14 @@ def serve(client: socket.socket, context: ssl.SSLContext, mock_port: int, passwo
             elif api == API_VERSIONS:
                 send(mock, request)
                 reply = receive(mock)
-                apis = [each for each in struct.iter_unpack(">hhh", reply[10:]) if each[0] not in (HANDSHAKE, AUTHENTICATE)]
+                apis = [
+                    each for each in struct.iter_unpack(">hhh", reply[10:]) if each[0] not in (HANDSHAKE, AUTHENTICATE)
+                ]
                 apis += [(HANDSHAKE, 0, 1), (AUTHENTICATE, 0, 0)]
-                send(secure, reply_to + struct.pack(">hi", 0, len(apis)) + b"".join(struct.pack(">hhh", *a) for a in apis))
+                send(
+                    secure,
+                    reply_to + struct.pack(">hi", 0, len(apis)) + b"".join(struct.pack(">hhh", *a) for a in apis),
+                )
             elif api == HANDSHAKE:
                 login = Login(body[2:].decode(), password)
                 send(secure, reply_to + struct.pack(">hi", 0, len(MECHANISMS)) + b"".join(map(string, MECHANISMS)))
@@ -101,7 +106,10 @@ def serve(client: socket.socket, context: ssl.SSLContext, mock_port: int, passwo
                 answer = login.step(body[4:].decode())
                 code, error = (AUTHENTICATION_FAILED, "Authentication failed") if answer is None else (0, "")
                 payload = (answer or "").encode()
-                send(secure, reply_to + struct.pack(">h", code) + string(error) + struct.pack(">i", len(payload)) + payload)
+                send(
+                    secure,
+                    reply_to + struct.pack(">h", code) + string(error) + struct.pack(">i", len(payload)) + payload,
+                )
             elif login.is_done:
                 send(mock, request)
                 reply = receive(mock)

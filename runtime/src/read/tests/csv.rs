@@ -106,7 +106,10 @@ fn a_compressed_file_is_whole_or_unreadable() {
             assert!(try_read(&orders(), name, &packed[..length]).is_err(), "{name} cut at {length}");
         }
     }
-    assert_eq!(read(&orders(), "a.csv.gz", [gzip(&CLEAN.as_bytes()[..20]), gzip(&CLEAN.as_bytes()[20..])].concat()).rows, ROWS);
+    assert_eq!(
+        read(&orders(), "a.csv.gz", [gzip(&CLEAN.as_bytes()[..20]), gzip(&CLEAN.as_bytes()[20..])].concat()).rows,
+        ROWS
+    );
 }
 
 #[test]
