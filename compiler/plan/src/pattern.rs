@@ -60,7 +60,9 @@ impl FilePattern {
     /// `columns` are the declared columns, any of which a `{…}` part may name.
     pub fn new<'a>(pattern: &str, columns: impl IntoIterator<Item = &'a str>) -> Result<Self, PatternError> {
         let columns: Vec<&str> = columns.into_iter().collect();
-        let literal = &pattern[..pattern.find(['*', '?', '{']).unwrap_or(pattern.len())];
+        // `${env:NAME}` stays in the folder, so that what it stands for reaches no arrival's path.
+        let wildcard = pattern.match_indices(['*', '?', '{']).find(|(place, _)| !pattern[..*place].ends_with('$'));
+        let literal = &pattern[..wildcard.map_or(pattern.len(), |(place, _)| place)];
         let (folder, tail) = pattern.split_at(literal.rfind('/').map_or(0, |slash| slash + 1));
         let (mut regex, mut captures, mut rest) = (String::from("(?s)^"), Vec::new(), tail);
         while let Some(letter) = rest.chars().next() {

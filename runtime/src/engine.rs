@@ -1,0 +1,152 @@
+//! DataFusion under one memory pool, and the few ways in which steps use it.
+
+use std::future::Future;
+use std::sync::Arc;
+
+use datafusion::arrow::array::Array;
+use datafusion::arrow::array::{AsArray, BooleanArray, RecordBatch};
+use datafusion::arrow::compute::{concat_batches, prep_null_mask_filter};
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::common::runtime::SpawnedTask;
+use datafusion::common::{Column, DFSchema};
+use datafusion::error::DataFusionError;
+use datafusion::execution::memory_pool::FairSpillPool;
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::execution::{SendableRecordBatchStream, SessionState};
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_plan::{PhysicalExpr, execute_stream, execute_stream_partitioned};
+use datafusion::prelude::{Expr, SessionConfig};
+use futures::TryStreamExt;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use crate::{Options, Result};
+
+#[derive(Clone)]
+pub(crate) struct Engine {
+    state: Arc<SessionState>,
+    slots: Arc<Semaphore>,
+    pub threads: usize,
+    pub batch_rows: usize,
+    pub file_rows: usize,
+    pub change_bytes: usize,
+}
+
+impl Engine {
+    pub fn new(options: &Options) -> Result<Self> {
+        let (threads, batch_rows) = (options.threads.max(1), options.batch_rows.max(1));
+        // The rest is for files being read and written, which the pool does not see.
+        let pool = FairSpillPool::new(options.memory_limit / 10 * 6);
+        let runtime = RuntimeEnvBuilder::new().with_memory_pool(Arc::new(pool)).build_arc()?;
+        let config = SessionConfig::new().with_target_partitions(threads).with_batch_size(batch_rows);
+        Ok(Self {
+            state: Arc::new(medal_sql::session_state(config, runtime)),
+            slots: Arc::new(Semaphore::new(threads + 1)),
+            threads,
+            batch_rows,
+            file_rows: options.file_rows.max(1),
+            change_bytes: options.change_bytes.unwrap_or((options.memory_limit / 8).min(512 << 20)),
+        })
+    }
+
+    fn with(&self, adjust: impl FnOnce(&mut datafusion::config::ConfigOptions)) -> Self {
+        let mut state = SessionState::clone(&self.state);
+        adjust(state.config_mut().options_mut());
+        Self { state: Arc::new(state), ..self.clone() }
+    }
+
+    /// For plans that run side by side: one partition each, which also keeps their rows in order.
+    pub fn serial(&self) -> Self {
+        self.with(|options| options.execution.target_partitions = 1)
+    }
+
+    /// Joins by sorting, which is slower than hashing and can spill.
+    pub fn spilling(&self) -> Self {
+        self.with(|options| {
+            options.optimizer.prefer_hash_join = false;
+            options.execution.target_partitions = self.threads.max(2);
+        })
+    }
+
+    /// Leave to hold one file's worth of rows. Never wait for a second while holding one.
+    pub async fn slot(&self) -> Result<OwnedSemaphorePermit> {
+        Ok(Arc::clone(&self.slots).acquire_owned().await.map_err(|closed| DataFusionError::External(closed.into()))?)
+    }
+
+    pub async fn stream(&self, plan: &LogicalPlan) -> Result<SendableRecordBatchStream> {
+        Ok(execute_stream(self.state.create_physical_plan(plan).await?, self.state.task_ctx())?)
+    }
+
+    /// One stream per partition. All must be read at once.
+    pub async fn streams(&self, plan: &LogicalPlan) -> Result<Vec<SendableRecordBatchStream>> {
+        Ok(execute_stream_partitioned(self.state.create_physical_plan(plan).await?, self.state.task_ctx())?)
+    }
+
+    /// For results that are small by their nature.
+    pub async fn collect(&self, plan: &LogicalPlan) -> Result<RecordBatch> {
+        let stream = self.stream(plan).await?;
+        let schema = stream.schema();
+        Ok(concat_batches(&schema, &stream.try_collect::<Vec<_>>().await?)?)
+    }
+
+    /// `None` as soon as the rows prove too many to follow one by one.
+    pub async fn collect_if_few(&self, plan: &LogicalPlan) -> Result<Option<RecordBatch>> {
+        let mut stream = self.stream(plan).await?;
+        let (mut batches, mut bytes) = (Vec::new(), 0);
+        while let Some(batch) = stream.try_next().await? {
+            bytes += bytes_of(&batch);
+            if bytes > self.change_bytes {
+                return Ok(None);
+            }
+            batches.push(batch);
+        }
+        Ok(Some(concat_batches(&stream.schema(), &batches)?))
+    }
+
+    pub fn condition(&self, condition: Expr, schema: &SchemaRef) -> Result<Condition> {
+        Ok(Condition(self.state.create_physical_expr(condition, &DFSchema::try_from(Arc::clone(schema))?)?))
+    }
+}
+
+/// An expression, ready for batches of one schema.
+#[derive(Clone)]
+pub(crate) struct Condition(Arc<dyn PhysicalExpr>);
+
+impl Condition {
+    pub fn values(&self, batch: &RecordBatch) -> Result<Arc<dyn Array>> {
+        Ok(self.0.evaluate(batch)?.into_array(batch.num_rows())?)
+    }
+
+    /// False where the expression is null.
+    pub fn holds(&self, batch: &RecordBatch) -> Result<BooleanArray> {
+        let values =
+            datafusion::arrow::compute::cast(&self.values(batch)?, &datafusion::arrow::datatypes::DataType::Boolean)?;
+        let values = values.as_boolean();
+        Ok(if values.null_count() == 0 { values.clone() } else { prep_null_mask_filter(values) })
+    }
+}
+
+/// A column by its exact name. DataFusion's `col` would fold its case and split it at a dot.
+pub(crate) fn column(name: &str) -> Expr {
+    Expr::Column(Column::new_unqualified(name))
+}
+
+pub(crate) fn columns(names: &[impl AsRef<str>]) -> Vec<Expr> {
+    names.iter().map(|name| column(name.as_ref())).collect()
+}
+
+/// The bytes that these rows take, whatever larger buffers they are cut from.
+pub(crate) fn bytes_of(batch: &RecordBatch) -> usize {
+    let bytes =
+        |values: &Arc<dyn Array>| values.to_data().get_slice_memory_size().unwrap_or(values.get_array_memory_size());
+    batch.columns().iter().map(bytes).sum()
+}
+
+/// Starts work on another thread at once. Dropping the result stops it.
+pub(crate) fn spawn<T, F>(work: F) -> impl Future<Output = Result<T>> + Send + use<T, F>
+where
+    T: Send + 'static,
+    F: Future<Output = Result<T>> + Send + 'static,
+{
+    let task = SpawnedTask::spawn(work);
+    async { task.await.map_err(|error| DataFusionError::ExecutionJoin(Box::new(error)))? }
+}

@@ -1,0 +1,116 @@
+//! All that can go wrong in a run.
+
+use std::path::PathBuf;
+
+use datafusion::arrow::error::ArrowError;
+use datafusion::error::DataFusionError;
+use medal_plan::{PatternError, PlanError, TableName};
+use medal_sql::SqlError;
+
+use crate::store::StoreError;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    #[error("there is no lake at {0} yet: run `medal apply` to make it")]
+    NotDeployed(String),
+    #[error("the lake has format {found}, and this medal reads up to format {known}: upgrade medal")]
+    NewerLake { found: u32, known: u32 },
+    #[error("{file} is damaged ({cause}): restore it from a backup")]
+    Damaged { file: String, cause: serde_json::Error },
+    #[error("another run committed first, so this one changed nothing: run it again")]
+    Overtaken,
+    #[error("the deployed plan changed after this deployment was reviewed: run `medal plan` again")]
+    Stale,
+    #[error("the lake has no table {0}")]
+    UnknownTable(TableName),
+    #[error("{table} uses {feature}, which medal does not read: run `medal rebuild {table}`")]
+    ForeignFeature { table: TableName, feature: &'static str },
+    #[error("the Delta log of {table} cannot be read: {cause}")]
+    DeltaLog { table: TableName, cause: Box<deltalake_core::DeltaTableError> },
+    #[error("no arrival has the path or id `{0}`: `medal arrivals list` shows them all")]
+    UnknownArrival(String),
+    #[error("`{name}` names the arrivals {ids}: give one id")]
+    AmbiguousArrival { name: String, ids: String },
+    #[error("the raw file of {path} is gone, and its rows do not fit the manifest: {cause}")]
+    CannotRetype { path: String, cause: String },
+    #[error(
+        "{files} are all new and have no time in their path, so their order is unknown: put a date pattern in \
+         `files`, set `as_of = \"modified\"`, or set `parts = true` if they are one extract"
+    )]
+    AmbiguousFiles { files: String },
+    #[error("{path} is dated {time}, and a load must fall after 1900-01-01 and before 9999-12-31: rename the file")]
+    ImplausibleTime { path: String, time: String },
+    #[error("the raw file and the bronze rows of {0} are both gone: restore one, or reject the arrival")]
+    ArrivalLost(String),
+    #[error("the mapping returns more than one row for a key ({key}): join or filter it to one row per key\n{rows}")]
+    DuplicateKey { key: String, rows: String },
+    #[error("the mapping returns null for {column}, which is `not null`: use `coalesce`, or allow null\n{rows}")]
+    NullValue { column: String, rows: String },
+    #[error("rows break the expectation \"{name}\" ({check})\n{rows}")]
+    BrokenExpectation { name: String, check: String, rows: String },
+    #[error("the memory limit is too low for this step: raise --memory-limit ({0})")]
+    OutOfMemory(String),
+    #[error("{path}: {cause}")]
+    Io { path: PathBuf, cause: std::io::Error },
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error(transparent)]
+    Plan(#[from] PlanError),
+    #[error(transparent)]
+    Pattern(#[from] PatternError),
+    #[error("{}", .0.iter().map(ToString::to_string).collect::<Vec<_>>().join("; "))]
+    Sql(Vec<SqlError>),
+    #[error("{}", plain_message(.0))]
+    Engine(DataFusionError),
+    #[error(transparent)]
+    Extract(#[from] crate::extract::ExtractError),
+}
+
+impl Error {
+    pub(crate) fn io(path: impl Into<PathBuf>) -> impl FnOnce(std::io::Error) -> Self {
+        let path = path.into();
+        |cause| Self::Io { path, cause }
+    }
+}
+
+fn plain_message(error: &DataFusionError) -> String {
+    error.find_root().message().into_owned()
+}
+
+impl From<DataFusionError> for Error {
+    fn from(error: DataFusionError) -> Self {
+        match error.find_root() {
+            DataFusionError::ResourcesExhausted(detail) => {
+                Self::OutOfMemory(detail.lines().next().unwrap_or("").to_owned())
+            }
+            _ => Self::Engine(error),
+        }
+    }
+}
+
+impl From<ArrowError> for Error {
+    fn from(error: ArrowError) -> Self {
+        Self::Engine(error.into())
+    }
+}
+
+impl From<parquet::errors::ParquetError> for Error {
+    fn from(error: parquet::errors::ParquetError) -> Self {
+        Self::Engine(error.into())
+    }
+}
+
+impl From<SqlError> for Error {
+    fn from(error: SqlError) -> Self {
+        Self::Sql(vec![error])
+    }
+}
+
+impl From<Vec<SqlError>> for Error {
+    fn from(errors: Vec<SqlError>) -> Self {
+        Self::Sql(errors)
+    }
+}

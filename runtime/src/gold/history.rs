@@ -1,0 +1,226 @@
+//! Tables with a memory: folds what a mapping returned at each moment into first rows or type 2 versions.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use datafusion::arrow::array::{Array, ArrayRef, BooleanArray, Int64Array, RecordBatch, UInt64Array};
+use datafusion::arrow::buffer::BooleanBuffer;
+use datafusion::arrow::compute::{take, take_record_batch};
+use datafusion::logical_expr::LogicalPlanBuilder;
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt};
+use medal_incremental::{FROM, Mapping, TO};
+use medal_plan::{Write, system};
+
+use super::evaluate::{Past, during};
+use super::screen::Audit;
+use super::{Gold, Recipe};
+use crate::Result;
+use crate::engine::spawn;
+use crate::source::with_system_columns;
+use crate::table::{
+    RowOrder, Sink, column_of, columns_of, conform, key_groups, numbers, sorted_chunks, timestamps, widen,
+};
+use crate::time::{END, Micros, START};
+
+/// Rows not yet linked, each batch with what there is to tell of it.
+pub(super) type Rows = BoxStream<'static, Result<(RecordBatch, Audit)>>;
+
+pub(super) struct Replay {
+    pub recipe: Arc<Recipe>,
+    pub moments: Vec<Micros>,
+    /// The last moment is the present, at which a fault fails the step.
+    pub ends_now: bool,
+}
+
+impl Gold {
+    /// The table's rows after `replay`'s moments, given its rows before them.
+    pub(super) async fn remember(
+        &self,
+        replay: Replay,
+        mapping: &Mapping,
+        before: Option<LogicalPlanBuilder>,
+        past: &mut Past,
+    ) -> Result<Rows> {
+        let observed = self.observe(&replay, mapping, past).await?;
+        self.fold(replay, observed.into_iter().chain(before)).await
+    }
+
+    /// What the mapping returns at each moment, as rows with spans.
+    async fn observe(
+        &self,
+        Replay { recipe, moments, ends_now }: &Replay,
+        mapping: &Mapping,
+        past: &mut Past,
+    ) -> Result<Option<LogicalPlanBuilder>> {
+        let Some((last, earlier)) = moments.split_last() else { return Ok(None) };
+        if let Some(first) = earlier.first()
+            && let Some(rows) = self.over_time(recipe, mapping, *first).await?
+        {
+            return Ok(Some(rows));
+        }
+        let schema = replay_schema(recipe)?;
+        let mut sink = Sink::new(&self.engine, &self.run.aside, &schema);
+        for moment in earlier {
+            let rows = during(self.evaluate(recipe, mapping, *moment, past).await?, *moment, moment + 1)?;
+            let mut rows = self.engine.stream(&rows.build()?).await?;
+            while let Some(batch) = rows.try_next().await? {
+                sink.push(conform(&batch, &schema)?).await?;
+            }
+        }
+        // Nothing that the mapping reads changes after its last moment, and gold as it is now is already built.
+        let latest = during(
+            self.evaluate(recipe, mapping, if *ends_now { self.now } else { *last }, past).await?,
+            *last,
+            last + 1,
+        )?;
+        Ok(Some(widen(latest, &schema)?.union(widen(sink.finish().await?.scan()?, &schema)?.build()?)?))
+    }
+
+    /// `inputs` have spans where they are the mapping's rows, and none where they are the table's.
+    pub(super) async fn fold(&self, replay: Replay, inputs: impl Iterator<Item = LogicalPlanBuilder>) -> Result<Rows> {
+        let schema = replay_schema(&replay.recipe)?;
+        let mut all = None::<LogicalPlanBuilder>;
+        for input in inputs {
+            let input = widen(input, &schema)?;
+            all = Some(if let Some(all) = all { all.union(input.build()?)? } else { input });
+        }
+        let Some(all) = all else { return Ok(futures::stream::empty().boxed()) };
+        let replay = Arc::new(replay);
+        let chunks = sorted_chunks(&self.engine, all, &replay.recipe.model.key).await?;
+        let folds = chunks.map_ok(move |chunk| {
+            let replay = Arc::clone(&replay);
+            spawn(async move { replay.fold(&chunk) })
+        });
+        Ok(folds.try_buffered(self.engine.threads).boxed())
+    }
+}
+
+fn replay_schema(recipe: &Recipe) -> Result<datafusion::arrow::datatypes::SchemaRef> {
+    with_system_columns(&recipe.unlinked, &[(FROM, "bigint"), (TO, "bigint")])
+}
+
+#[derive(Clone, Copy)]
+struct Version {
+    /// The row with its tracked values, and the one with its others.
+    tracked: usize,
+    latest: usize,
+    from: Micros,
+    to: Micros,
+}
+
+impl Replay {
+    fn fold(&self, rows: &RecordBatch) -> Result<(RecordBatch, Audit)> {
+        let (from, to) = (numbers(column_of(rows, FROM)?)?, numbers(column_of(rows, TO)?)?);
+        let moments_before = |time: Micros| self.moments.partition_point(|moment| *moment < time);
+        let spans: Vec<Range<usize>> = from
+            .iter()
+            .zip(&to)
+            .map(|(from, to)| from.zip(to).map_or(0..0, |(from, to)| moments_before(from)..moments_before(to)))
+            .collect();
+        let mut audit = Audit::default();
+        let screened = self.recipe.screen(
+            rows,
+            BooleanBuffer::collect_bool(spans.len(), |row| !spans[row].is_empty()),
+            &mut audit,
+        )?;
+        let tracked = match &self.recipe.model.write {
+            Write::Type2 { scd_columns } => Some(RowOrder::within(&columns_of(rows, scd_columns)?)?),
+            _ => None,
+        };
+        let times = |name| {
+            rows.column_by_name(name)
+                .filter(|_| tracked.is_some())
+                .map_or(Ok(Int64Array::from_value(END, rows.num_rows())), numbers)
+        };
+        let (valid_from, valid_to) = (times(system::VALID_FROM)?, times(system::VALID_TO)?);
+
+        let (mut versions, mut history, mut edges, mut returned) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        for key in key_groups(rows, &self.recipe.model.key)? {
+            let stored = key.clone().filter(|row| from.is_null(*row));
+            history.extend(stored.map(|row| Version {
+                tracked: row,
+                latest: row,
+                from: valid_from.value(row),
+                to: valid_to.value(row),
+            }));
+            history.sort_unstable_by_key(|version| version.from);
+            // Between two edges the mapping returns the same rows for the key.
+            edges.clear();
+            edges.extend(
+                key.filter(|row| screened.kept.value(*row))
+                    .flat_map(|row| [(spans[row].start, row), (spans[row].end, row)]),
+            );
+            edges.sort_unstable();
+            let (mut moment, mut next) = (0, 0);
+            returned.clear();
+            while moment < self.moments.len() {
+                while let Some((_, row)) = edges.get(next).filter(|(edge, _)| *edge == moment) {
+                    if spans[*row].start == moment {
+                        returned.push(*row)
+                    } else {
+                        returned.retain(|other| other != row)
+                    }
+                    next += 1;
+                }
+                let until = edges.get(next).map_or(self.moments.len(), |(edge, _)| *edge);
+                if returned.len() < 2 && returned.iter().all(|row| !screened.faulty.value(*row)) {
+                    observe(&mut history, returned.first().copied(), self.moments[moment], tracked.as_ref());
+                } else if self.ends_now && until == self.moments.len() {
+                    return Err(self.recipe.fault(&take_record_batch(rows, &places(returned.iter().copied()))?)?);
+                } else {
+                    audit.past_fault(1, self.moments[moment]);
+                }
+                moment = until;
+            }
+            let latest = history.last().map_or(0, |last| last.latest);
+            versions.extend(history.drain(..).map(|version| Version { latest, ..version }));
+        }
+        Ok((self.to_batch(&versions, rows)?, audit))
+    }
+
+    fn to_batch(&self, versions: &[Version], rows: &RecordBatch) -> Result<RecordBatch> {
+        let (tracked, latest) = (
+            places(versions.iter().map(|version| version.tracked)),
+            places(versions.iter().map(|version| version.latest)),
+        );
+        let (Write::Type2 { scd_columns }, Some(version_key)) = (&self.recipe.model.write, &self.recipe.version_key)
+        else {
+            return conform(&take_record_batch(rows, &tracked)?, &self.recipe.unlinked);
+        };
+        let values =
+            |(field, values): (&Arc<datafusion::arrow::datatypes::Field>, &ArrayRef)| match field.name().as_str() {
+                system::VALID_FROM => Ok(timestamps(versions.iter().map(|version| version.from))),
+                system::VALID_TO => Ok(timestamps(versions.iter().map(|version| version.to))),
+                system::IS_ACTIVE => {
+                    Ok(Arc::new(versions.iter().map(|version| Some(version.to == END)).collect::<BooleanArray>())
+                        as ArrayRef)
+                }
+                _ => take(values, if scd_columns.contains(field.name()) { &tracked } else { &latest }, None),
+            };
+        let schema = &self.recipe.unlinked;
+        let mut columns: Vec<ArrayRef> =
+            schema.fields().iter().zip(rows.columns()).map(values).collect::<Result<_, _>>()?;
+        columns[schema.index_of(system::VERSION_KEY)?] =
+            version_key.values(&RecordBatch::try_new(Arc::clone(schema), columns.clone())?)?;
+        Ok(RecordBatch::try_new(Arc::clone(schema), columns)?)
+    }
+}
+
+/// Takes in that the mapping returned this row for the key, or none. Without `tracked` columns, the first row stays.
+fn observe(history: &mut Vec<Version>, row: Option<usize>, time: Micros, tracked: Option<&RowOrder>) {
+    let from = if history.is_empty() { START } else { time };
+    match (history.last_mut(), tracked) {
+        (Some(_), None) => return,
+        (Some(open), Some(tracked)) if open.to == END => match row {
+            Some(row) if tracked.compare(row, open.tracked).is_eq() => return open.latest = row,
+            _ => open.to = time,
+        },
+        _ => {}
+    }
+    history.extend(row.map(|row| Version { tracked: row, latest: row, from, to: END }));
+}
+
+fn places(rows: impl Iterator<Item = usize>) -> UInt64Array {
+    UInt64Array::from_iter_values(rows.map(|row| row as u64))
+}

@@ -1,0 +1,101 @@
+//! Points each `references` column at a member of its dimension, or else at the unknown one.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{ArrayRef, RecordBatch};
+use datafusion::arrow::compute::kernels::zip::zip;
+use datafusion::arrow::compute::{filter, nullif};
+use datafusion::logical_expr::{LogicalPlanBuilder, when};
+use datafusion::prelude::{Expr, try_cast};
+
+use super::evaluate::Past;
+use super::recipe::{IS_UNKNOWN, Link};
+use super::{Gold, Recipe};
+use crate::Result;
+use crate::engine::column;
+use crate::table::{ChangedRows, KeySet, Snapshot, column_of, conform};
+use crate::time::Micros;
+
+/// For each of a recipe's links, the values that have a member.
+pub(super) type Members = Vec<Arc<KeySet>>;
+
+impl Gold {
+    /// The members at `time`: all of them, or only those that `rows` ask for.
+    pub(super) async fn members(
+        &self,
+        recipe: &Recipe,
+        time: Micros,
+        rows: Option<&RecordBatch>,
+        past: &mut Past,
+    ) -> Result<Members> {
+        let mut lookups = Vec::new();
+        for link in &recipe.links {
+            let value = try_cast(column(&link.target.column), link.unknown.data_type());
+            let mut members = self.table_at(&link.target.table, time, past).await?;
+            if let Some(rows) = rows {
+                members = members.filter(
+                    KeySet::new(vec![Arc::clone(column_of(rows, &link.column)?)])?.holds(vec![value.clone()]),
+                )?;
+            }
+            let (engine, members) = (self.engine.clone(), members.project([value])?.build()?);
+            lookups.push(crate::engine::spawn(async move {
+                KeySet::new(engine.collect(&members).await?.columns().to_vec())
+            }));
+        }
+        futures::future::try_join_all(lookups).await
+    }
+}
+
+impl Link {
+    /// Conditions that between them find the stored rows which this change to the dimension links differently.
+    pub fn stale_rows(&self, dimension: &ChangedRows) -> Result<Vec<Expr>> {
+        let members = |rows| {
+            Ok::<ArrayRef, crate::Error>(datafusion::arrow::compute::cast(
+                column_of(rows, &self.target.column)?,
+                &self.unknown.data_type(),
+            )?)
+        };
+        let only_in = |these: &ArrayRef, others: &ArrayRef| {
+            let shared = KeySet::new(vec![Arc::clone(others)])?.contains(std::slice::from_ref(these))?;
+            KeySet::new(vec![filter(these, &datafusion::arrow::compute::not(&shared)?)?])
+        };
+        let (old, new) = (members(&dimension.old)?, members(&dimension.new)?);
+        let (came, went) = (only_in(&new, &old)?, only_in(&old, &new)?);
+        let arrived =
+            (came.len() > 0).then(|| column(&self.missing).is_not_null().and(came.holds(vec![column(&self.missing)])));
+        Ok(arrived.into_iter().chain((went.len() > 0).then(|| went.holds(vec![column(&self.column)]))).collect())
+    }
+}
+
+impl Recipe {
+    pub(super) fn link(&self, unlinked: &RecordBatch, members: &Members) -> Result<RecordBatch> {
+        let mut values = conform(unlinked, &self.stored)?.columns().to_vec();
+        for (link, members) in self.links.iter().zip(members) {
+            let (place, aside) = (self.stored.index_of(&link.column)?, self.stored.index_of(&link.missing)?);
+            let found = members.contains(&values[place..=place])?;
+            if found.false_count() > 0 {
+                values[aside] = nullif(&values[place], &found)?;
+                values[place] = zip(&found, &values[place], &link.unknown.to_scalar()?)?;
+            }
+        }
+        Ok(RecordBatch::try_new(Arc::clone(&self.stored), values)?)
+    }
+
+    /// The stored rows as they were before linking, without the unknown row.
+    pub(super) fn unlink(&self, stored: &Snapshot) -> Result<LogicalPlanBuilder> {
+        let value = |name: &String| match self.links.iter().find(|link| link.column == *name) {
+            Some(link) => Ok(when(column(&link.missing).is_not_null(), column(&link.missing))
+                .otherwise(column(name))?
+                .alias(name)),
+            None => Ok(column(name).alias(name)),
+        };
+        let values: Vec<Expr> =
+            self.unlinked.fields().iter().map(|field| value(field.name())).collect::<Result<_>>()?;
+        let rows = if self.model.unknown_row {
+            stored.scan()?.filter(column(IS_UNKNOWN).is_null())?
+        } else {
+            stored.scan()?
+        };
+        Ok(rows.project(values)?)
+    }
+}

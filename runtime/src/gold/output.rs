@@ -1,0 +1,228 @@
+//! Writes a model's rows as a whole table, or as whole periods of one.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use datafusion::arrow::array::{BooleanArray, RecordBatch};
+use datafusion::arrow::compute::{concat_batches, filter_record_batch};
+use datafusion::execution::SendableRecordBatchStream;
+use datafusion::logical_expr::LogicalPlanBuilder;
+use futures::{StreamExt, TryStreamExt};
+use itertools::Itertools;
+use medal_plan::Write;
+
+use super::evaluate::{Past, during};
+use super::history::{Replay, Rows};
+use super::link::Members;
+use super::moments::snapshot_times;
+use super::recipe::TAKEN;
+use super::screen::Audit;
+use super::{Gold, Recipe};
+use crate::Result;
+use crate::engine::{Engine, columns, spawn};
+use crate::store::Folder;
+use crate::table::{KeySet, Sink, Snapshot, columns_of, key_hashes, write_file};
+use crate::time::{EVER, Micros, literal};
+
+/// Where rows go, and what they are linked to on the way.
+#[derive(Clone)]
+pub(super) struct Target {
+    pub engine: Engine,
+    pub recipe: Arc<Recipe>,
+    pub folder: Folder,
+    pub members: Members,
+}
+
+pub(super) struct Written {
+    pub rows: Snapshot,
+    pub audit: Audit,
+    /// The hash of each row's key, where nothing else has shown that they differ.
+    keys: Vec<u64>,
+    has_unknown_key: bool,
+}
+
+pub(super) struct Writer {
+    target: Target,
+    sink: Sink,
+    written: Written,
+}
+
+impl Writer {
+    pub async fn write(&mut self, mut rows: Rows) -> Result<()> {
+        let recipe = &self.target.recipe;
+        while let Some((batch, audit)) = rows.try_next().await? {
+            self.written.audit.add(audit);
+            self.written.has_unknown_key |= recipe.has_unknown_key(&batch)?;
+            if matches!(recipe.model.write, Write::Upsert | Write::TruncateInsert) {
+                self.written.keys.extend(key_hashes(&columns_of(&batch, &recipe.model.key)?)?);
+            }
+            self.sink.push(recipe.link(&batch, &self.target.members)?).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn finish(self) -> Result<Written> {
+        Ok(Written { rows: self.sink.finish().await?, ..self.written })
+    }
+}
+
+impl Target {
+    pub fn writer(&self) -> Writer {
+        let written = Written {
+            rows: Snapshot::empty(Arc::clone(&self.recipe.stored)),
+            audit: Audit::default(),
+            keys: Vec::new(),
+            has_unknown_key: false,
+        };
+        Writer { target: self.clone(), sink: Sink::new(&self.engine, &self.folder, &self.recipe.stored), written }
+    }
+
+    /// Writes the parts side by side, each to files of its own, and adds the unknown row.
+    pub async fn write_table(&self, parts: Vec<Rows>) -> Result<Written> {
+        let write = |rows: Rows| {
+            let mut writer = self.writer();
+            async move {
+                spawn(async move {
+                    writer.write(rows).await?;
+                    writer.finish().await
+                })
+                .await
+            }
+        };
+        let mut parts = futures::stream::iter(parts.into_iter().map(write).collect_vec())
+            .buffer_unordered(self.engine.threads.max(2));
+        let mut whole = self.writer().written;
+        while let Some(part) = parts.try_next().await? {
+            whole.rows.files.extend(part.rows.files);
+            whole.audit.add(part.audit);
+            whole.keys.extend(part.keys);
+            whole.has_unknown_key |= part.has_unknown_key;
+        }
+        if let Some(unknown) = self.recipe.unknown_row.clone().filter(|_| !whole.has_unknown_key) {
+            whole.rows.files.push(write_file(&self.folder, &self.recipe.stored, vec![unknown]).await?);
+        }
+        Ok(whole)
+    }
+
+    /// Fails if two of the written rows have one key. Equal hashes only say where to look.
+    pub async fn check_unique(&self, written: &mut Written) -> Result<()> {
+        let (mut hashes, key) = (std::mem::take(&mut written.keys), &self.recipe.model.key);
+        hashes.sort_unstable();
+        let suspects: HashSet<u64> =
+            hashes.windows(2).filter(|pair| pair[0] == pair[1]).map(|pair| pair[0]).take(3).collect();
+        if suspects.is_empty() {
+            return Ok(());
+        }
+        let (mut rows, mut found) =
+            (self.engine.stream(&self.recipe.unlink(&written.rows)?.build()?).await?, Vec::new());
+        while let Some(batch) = rows.try_next().await? {
+            let is_suspect: BooleanArray =
+                key_hashes(&columns_of(&batch, key)?)?.iter().map(|hash| Some(suspects.contains(hash))).collect();
+            found.push(filter_record_batch(&batch, &is_suspect)?);
+            if found.iter().map(RecordBatch::num_rows).sum::<usize>() > 100 {
+                break;
+            }
+        }
+        let found = crate::table::memory_plan(concat_batches(&rows.schema(), &found)?)?.sort_by(columns(key))?;
+        self.recipe.check_unique(&self.engine.collect(&found.build()?).await?)
+    }
+}
+
+impl Recipe {
+    pub(super) fn check_unique(&self, rows: &RecordBatch) -> Result<()> {
+        let is_unique =
+            self.model.key.is_empty() || KeySet::new(columns_of(rows, &self.model.key)?)?.len() == rows.num_rows();
+        if is_unique { Ok(()) } else { Err(self.fault(rows)?) }
+    }
+
+    pub(super) fn has_unknown_key(&self, rows: &RecordBatch) -> Result<bool> {
+        let Some(unknown) = &self.unknown_row else { return Ok(false) };
+        Ok(KeySet::new(columns_of(unknown, &self.model.key)?)?
+            .contains(&columns_of(rows, &self.model.key)?)?
+            .true_count()
+            > 0)
+    }
+
+    /// The mapping's rows that may be stored.
+    pub(super) fn admitted(self: &Arc<Self>, rows: SendableRecordBatchStream, past: Option<Micros>) -> Rows {
+        let recipe = Arc::clone(self);
+        let admit = move |batch: datafusion::error::Result<RecordBatch>| {
+            let mut audit = Audit::default();
+            Ok((recipe.admit(&batch?, past, &mut audit)?, audit))
+        };
+        rows.map(admit).boxed()
+    }
+}
+
+impl Gold {
+    pub(super) async fn unchecked(&self, rows: LogicalPlanBuilder) -> Result<Rows> {
+        Ok(self.engine.stream(&rows.build()?).await?.map(|batch| Ok((batch?, Audit::default()))).boxed())
+    }
+
+    /// A snapshot's rows: those `kept`, and then the mapping at each of `times`.
+    pub(super) async fn write_periods(
+        &self,
+        target: &Target,
+        kept: Option<LogicalPlanBuilder>,
+        times: Vec<Micros>,
+        past: &mut Past,
+    ) -> Result<Written> {
+        let (recipe, mut writer) = (&target.recipe, target.writer());
+        if let Some(kept) = kept {
+            writer.write(self.unchecked(kept).await?).await?;
+        }
+        for time in times {
+            let rows = self.evaluate(recipe, &recipe.mapping, time, past).await?;
+            let own = rows.schema().columns().into_iter().map(datafusion::prelude::Expr::Column);
+            let (rows, ends_now) = (rows.project(own.chain([literal(time).alias(TAKEN)]))?, time == self.now);
+            let rows = if recipe.model.key.is_empty() {
+                recipe.admitted(self.engine.stream(&rows.build()?).await?, Some(time).filter(|_| !ends_now))
+            } else {
+                let replay = Replay { recipe: Arc::clone(recipe), moments: vec![time], ends_now };
+                self.fold(replay, std::iter::once(during(rows, time, time + 1)?)).await?
+            };
+            writer.write(rows).await?;
+        }
+        writer.finish().await
+    }
+
+    /// A model at a past time, in scratch files. `start` is the same model at an earlier one.
+    ///
+    /// A table without a memory is not judged in the past: its faults show in the table that remembers them.
+    pub(super) async fn as_it_was(
+        &self,
+        recipe: &Arc<Recipe>,
+        time: Micros,
+        start: Option<&(Micros, Snapshot)>,
+        past: &mut Past,
+    ) -> Result<Snapshot> {
+        let members = self.members(recipe, time, None, past).await?;
+        let target =
+            Target { engine: self.engine.clone(), recipe: Arc::clone(recipe), folder: self.run.aside.clone(), members };
+        let (after, before) =
+            (start.map_or(EVER, |(then, _)| *then), start.map(|(_, rows)| recipe.unlink(rows)).transpose()?);
+        let rows = match recipe.model.write {
+            Write::Upsert | Write::TruncateInsert => {
+                self.unchecked(recipe.without_dropped_rows(self.evaluate(recipe, &recipe.mapping, time, past).await?)?)
+                    .await?
+            }
+            Write::Insert | Write::Type2 { .. } => {
+                let moments = self.moments(&self.ancestry(&recipe.model)?, after, time).await?;
+                self.remember(
+                    Replay { recipe: Arc::clone(recipe), moments, ends_now: false },
+                    &recipe.mapping,
+                    before,
+                    past,
+                )
+                .await?
+            }
+            Write::Snapshot { .. } => {
+                return Ok(self
+                    .write_periods(&target, before, snapshot_times(&recipe.model.write, after + 1, time), past)
+                    .await?
+                    .rows);
+            }
+        };
+        Ok(target.write_table(vec![rows]).await?.rows)
+    }
+}

@@ -1,0 +1,331 @@
+//! One model's step: does the work that was found, and tells how the table's rows differ.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::compute::concat_batches;
+use futures::{StreamExt, TryStreamExt};
+use itertools::Itertools;
+use medal_plan::{Model, Write};
+
+use super::evaluate::Past;
+use super::history::{Replay, Rows};
+use super::moments::{Ancestry, snapshot_times};
+use super::output::{Target, Written};
+use super::recipe::TAKEN;
+use super::screen::Audit;
+use super::work::Work;
+use super::{Gold, Recipe};
+use crate::engine::{Engine, bytes_of, column, columns};
+use crate::lake::Cursor;
+use crate::run::{Counts, StagedTable, StepReport};
+use crate::table::{Change, ChangedRows, Comparison, Difference, Digest, KeySet, Patch, Snapshot, columns_of};
+use crate::time::{EVER, Micros, literal};
+use crate::{Error, Result};
+
+/// A guess at a changed row's size, old and new together, before any is read.
+const CHANGED_ROW_BYTES: usize = 512;
+
+struct Step<'a> {
+    gold: &'a Gold,
+    recipe: Arc<Recipe>,
+    ancestry: Option<Ancestry>,
+    /// The stored files have the hidden columns that the recipe expects, and nothing else has touched them.
+    is_sound: bool,
+}
+
+struct Done {
+    change: Change,
+    counts: Counts,
+    audit: Audit,
+}
+
+impl Gold {
+    /// The report is `None` where the table was up to date.
+    pub(crate) async fn refresh(self: Arc<Self>, model: Arc<Model>) -> Result<(StagedTable, Option<StepReport>)> {
+        let (started, run) = (Instant::now(), &self.run);
+        let (cursor, ancestry) = self.cursor(&model)?;
+        let old = run.cursor(&model.table);
+        if let Some(old) = old.filter(|old| **old == Cursor { layout: old.layout.clone(), ..cursor.clone() }) {
+            return Ok((StagedTable { change: None, cursor: old.clone() }, None));
+        }
+        let recipe = self.recipe(&model)?;
+        let cursor = Cursor { layout: recipe.layout(), ..cursor };
+        let work = match old {
+            Some(old) => self.work(&recipe, old, &cursor, ancestry.as_ref()).await?,
+            None => {
+                Work::Everything { why: run.why_derived_again(&model.table).unwrap_or_else(|| "it is new".to_owned()) }
+            }
+        };
+        if matches!(work, Work::Nothing) {
+            return Ok((StagedTable { change: None, cursor }, None));
+        }
+        run.progress.started(&model.table);
+        let is_sound = old.is_some_and(|old| old.fingerprint == cursor.fingerprint && old.layout == cursor.layout);
+        let (Done { mut change, counts, audit }, how) =
+            Step { gold: &self, recipe, ancestry, is_sound }.run(work).await?;
+        run.compact(&model.table, &mut change, |_| true).await?;
+        let report = StepReport {
+            counts: Counts { read: audit.read, rejected: audit.dropped, ..counts },
+            how: Some(how),
+            warnings: audit.warning().into_iter().collect(),
+            broken_expectations: audit.broken,
+            ..StepReport::new(&model.table)
+        };
+        Ok((StagedTable { change: Some(change), cursor }, Some(run.finished(report, started))))
+    }
+}
+
+impl Step<'_> {
+    async fn run(&self, work: Work) -> Result<(Done, String)> {
+        let why = match work {
+            Work::Nothing => String::new(),
+            Work::Everything { why } => why,
+            Work::Moments { after, why } => {
+                return Ok((self.whole_table(after).await?, format!("full, for new moments: {why}")));
+            }
+            Work::Periods { from, relink } => return Ok((self.periods(from, relink).await?, "by period".to_owned())),
+            // Whatever stops the shortcut, a full evaluation either gives the rows or is the one to say what is wrong.
+            Work::Slices { slices, after } => match self.slices(&slices, after).await {
+                Ok(Some(done)) => return Ok((done, format!("by key: {} of {}", slices.len(), self.recipe.layout()))),
+                Err(error @ Error::Store(_)) => return Err(error),
+                Ok(None) | Err(_) => "its changed keys could not be replaced alone".to_owned(),
+            },
+        };
+        let done = if matches!(self.recipe.model.write, Write::Snapshot { .. }) {
+            self.periods(EVER, false).await?
+        } else {
+            self.whole_table(EVER).await?
+        };
+        Ok((done, format!("full: {why}")))
+    }
+
+    async fn target(&self, rows: Option<&RecordBatch>) -> Result<Target> {
+        let (gold, recipe) = (self.gold, &self.recipe);
+        let members = gold.members(recipe, gold.now, rows, &mut Past::default()).await?;
+        Ok(Target {
+            engine: gold.engine.clone(),
+            recipe: Arc::clone(recipe),
+            folder: gold.run.folder(&recipe.model.table),
+            members,
+        })
+    }
+
+    /// The table's rows now, within `slices` if there are any. One with a memory goes on from its stored rows at `after`.
+    async fn rows(&self, slices: Option<&Arc<KeySet>>, after: Micros) -> Result<Rows> {
+        let (gold, recipe, mut past) = (self.gold, &self.recipe, Past::default());
+        let mapping = slices
+            .map_or(Ok(recipe.mapping.clone()), |slices| recipe.mapping.restricted(&|parts| slices.holds(parts)))?;
+        let Some(ancestry) = &self.ancestry else {
+            let rows = gold.evaluate(recipe, &mapping, gold.now, &mut past).await?.build()?;
+            return Ok(recipe.admitted(gold.engine.stream(&rows).await?, None));
+        };
+        let mut before = if after == EVER { None } else { Some(recipe.unlink(&gold.stored(recipe).await?)?) };
+        if let Some(slices) = slices {
+            before = before.map(|rows| rows.filter(slices.holds(columns(recipe.slice_columns())))).transpose()?;
+        }
+        let replay = Replay {
+            recipe: Arc::clone(recipe),
+            moments: gold.moments(ancestry, after, gold.now).await?,
+            ends_now: true,
+        };
+        gold.remember(replay, &mapping, before, &mut past).await
+    }
+
+    async fn whole_table(&self, after: Micros) -> Result<Done> {
+        let target = self.target(None).await?;
+        let mut written = match self.ancestry {
+            Some(_) => target.write_table(vec![self.rows(None, after).await?]).await?,
+            None => self.evaluate_now(&target).await?,
+        };
+        if let Err(duplicates) = target.check_unique(&mut written).await {
+            written.rows.discard().await;
+            return Err(duplicates);
+        }
+        let before = self.gold.run.lake.snapshot(&self.recipe.model.table).await.ok();
+        self.replace(before, Vec::new(), written).await
+    }
+
+    /// In ranges where that pays, else in one plan, and else with joins that can spill.
+    async fn evaluate_now(&self, target: &Target) -> Result<Written> {
+        let (gold, recipe) = (self.gold, &self.recipe);
+        if let Some(ranges) = gold.in_ranges(&recipe.mapping).await? {
+            let mut parts = Vec::new();
+            for range in ranges {
+                let rows = gold.evaluate(recipe, &range, gold.now, &mut Past::default()).await?.build()?;
+                let (engine, recipe) = (gold.engine.serial(), Arc::clone(recipe));
+                parts.push(
+                    futures::stream::once(
+                        async move { Ok::<_, Error>(recipe.admitted(engine.stream(&rows).await?, None)) },
+                    )
+                    .try_flatten()
+                    .boxed(),
+                );
+            }
+            // A range's condition may fail on a row that the mapping itself would have filtered out.
+            match target.write_table(parts).await {
+                Err(Error::Engine(_) | Error::OutOfMemory(_)) => {}
+                written => return written,
+            }
+        }
+        match self.evaluate_in(&gold.engine, target).await {
+            Err(Error::OutOfMemory(_)) => self.evaluate_in(&gold.engine.spilling(), target).await,
+            written => written,
+        }
+    }
+
+    async fn evaluate_in(&self, engine: &Engine, target: &Target) -> Result<Written> {
+        let rows = self
+            .gold
+            .evaluate(&self.recipe, &self.recipe.mapping, self.gold.now, &mut Past::default())
+            .await?
+            .build()?;
+        target
+            .write_table(
+                engine.streams(&rows).await?.into_iter().map(|rows| self.recipe.admitted(rows, None)).collect(),
+            )
+            .await
+    }
+
+    async fn periods(&self, from: Micros, relink: bool) -> Result<Done> {
+        let (gold, recipe, target) = (self.gold, &self.recipe, self.target(None).await?);
+        let times = snapshot_times(&recipe.model.write, from, gold.now);
+        if from == EVER {
+            let written = gold.write_periods(&target, None, times, &mut Past::default()).await?;
+            return self.replace(gold.run.lake.snapshot(&recipe.model.table).await.ok(), Vec::new(), written).await;
+        }
+        let is_taken_again = column(TAKEN).gt_eq(literal(from));
+        let (replaced, untouched) =
+            gold.stored(recipe).await?.split_by(&is_taken_again.clone().or(datafusion::prelude::lit(relink)));
+        let kept = recipe.unlink(&replaced)?.filter(!is_taken_again)?;
+        let written = gold.write_periods(&target, Some(kept), times, &mut Past::default()).await?;
+        self.replace(Some(replaced), untouched.files, written).await
+    }
+
+    /// Puts the written files in place of `before`, unless they hold the same rows.
+    async fn replace(
+        &self,
+        before: Option<Snapshot>,
+        untouched: Vec<Arc<crate::table::DataFile>>,
+        written: Written,
+    ) -> Result<Done> {
+        let (engine, Written { rows: mut after, audit, .. }) = (&self.gold.engine, written);
+        let all_added = (Counts { added: after.rows() as u64, ..Counts::default() }, Some(Difference::UNKNOWN));
+        let (counts, difference) = match before
+            .map(|before| if self.is_sound { before.with_schema(Arc::clone(&after.schema)) } else { before })
+        {
+            Some(before) if self.is_sound || before.rows() > 0 => {
+                let (counts, difference) = compare(engine, &before, &after, &self.recipe.identity()).await?;
+                if self.is_sound && difference.is_none() {
+                    std::mem::replace(&mut after, before).discard().await;
+                }
+                (counts, difference)
+            }
+            _ => all_added,
+        };
+        after.files.extend(untouched);
+        Ok(Done { change: Change::new(after, difference), counts, audit })
+    }
+
+    /// `None` where the slices cannot be replaced on their own.
+    async fn slices(&self, slices: &Arc<KeySet>, after: Micros) -> Result<Option<Done>> {
+        let (gold, recipe) = (self.gold, &self.recipe);
+        let (mut rows, mut batches, mut audit, mut bytes) =
+            (self.rows(Some(slices), after).await?, Vec::new(), Audit::default(), 0);
+        while let Some((batch, more)) = rows.try_next().await? {
+            audit.add(more);
+            bytes += bytes_of(&batch);
+            batches.push(crate::table::conform(&batch, &recipe.unlinked)?);
+            if bytes > gold.engine.change_bytes {
+                return Ok(None);
+            }
+        }
+        let (unlinked, stored) =
+            (concat_batches(&recipe.unlinked, &std::mem::take(&mut batches))?, gold.stored(recipe).await?);
+        if recipe.has_unknown_key(&unlinked)?
+            || !recipe.remembers() && !self.has_unique_keys(&unlinked, &stored, slices).await?
+        {
+            return Ok(None);
+        }
+        let target = self.target(Some(&unlinked)).await?;
+        let (new, slice) = (recipe.link(&unlinked, &target.members)?, recipe.slice_columns().to_vec());
+        let patch = Patch { remove: Arc::clone(slices), columns: slice.clone(), add: new.clone(), cluster: slice };
+        let (after, old) = patch.apply(&gold.engine, &stored, &target.folder).await?;
+        if recipe.has_unknown_key(&old)? {
+            return Ok(None);
+        }
+        let digest = Digest::new(&recipe.identity(), &names(&after.visible_schema()));
+        let comparison = digest.of_rows([&old])?.compare(digest.of_rows([&new])?);
+        let rows = ChangedRows { old: comparison.among(&old)?, new: comparison.among(&new)? };
+        let difference = (comparison.differing_keys() > 0).then(|| difference(&comparison, Some(rows), []));
+        Ok(Some(Done { change: Change::new(after, difference), counts: comparison.counts, audit }))
+    }
+
+    async fn has_unique_keys(&self, rows: &RecordBatch, stored: &Snapshot, slices: &Arc<KeySet>) -> Result<bool> {
+        let (recipe, key) = (&self.recipe, &self.recipe.model.key);
+        recipe.check_unique(rows)?;
+        if key.is_empty() || recipe.mapping.slice.as_ref().is_some_and(|slice| slice.follows_key) {
+            return Ok(true);
+        }
+        let elsewhere = KeySet::new(columns_of(rows, key)?)?
+            .holds(columns(key))
+            .and(!slices.holds(columns(recipe.slice_columns())));
+        let clashes = recipe.unlink(stored)?.filter(elsewhere)?.project(columns(key))?.limit(0, Some(1))?;
+        Ok(self.gold.engine.collect(&clashes.build()?).await?.num_rows() == 0)
+    }
+}
+
+fn names(schema: &datafusion::arrow::datatypes::Schema) -> Vec<String> {
+    schema.fields().iter().map(|field| field.name().clone()).collect()
+}
+
+fn difference(
+    comparison: &Comparison,
+    rows: Option<ChangedRows>,
+    redefined: impl IntoIterator<Item = String>,
+) -> Difference {
+    let same_rows = comparison.counts.added + comparison.counts.deleted == 0;
+    Difference {
+        rows,
+        only_columns: same_rows.then(|| comparison.columns.iter().cloned().chain(redefined).collect()),
+        since: EVER,
+    }
+}
+
+/// How two states of a table differ in the columns that they share. Any other column counts as changed.
+async fn compare(
+    engine: &Engine,
+    before: &Snapshot,
+    after: &Snapshot,
+    identity: &[String],
+) -> Result<(Counts, Option<Difference>)> {
+    let (shared, redefined): (Vec<String>, Vec<String>) = names(&after.schema)
+        .into_iter()
+        .partition(|name| before.schema.field_with_name(name).ok() == after.schema.field_with_name(name).ok());
+    let redefined = redefined.into_iter().filter(|name| !name.starts_with(crate::table::HIDDEN_PREFIX)).collect_vec();
+    if shared.is_empty() {
+        return Ok((
+            Counts { added: after.rows() as u64, deleted: before.rows() as u64, ..Counts::default() },
+            Some(Difference::UNKNOWN),
+        ));
+    }
+    let digest = Digest::new(if identity.iter().all(|name| shared.contains(name)) { identity } else { &[] }, &shared);
+    let (old, new) = tokio::try_join!(digest.of_table(engine, before), digest.of_table(engine, after))?;
+    let comparison = old.compare(new);
+    if comparison.differing_keys() == 0 && redefined.is_empty() {
+        return Ok((Counts::default(), None));
+    }
+    let mut rows = None;
+    if redefined.is_empty()
+        && before.rows() > 0
+        && comparison.differing_keys() <= engine.change_bytes / CHANGED_ROW_BYTES
+    {
+        let (old, new) = tokio::try_join!(
+            comparison.in_table(engine, before, usize::MAX),
+            comparison.in_table(engine, after, usize::MAX)
+        )?;
+        rows = Some(ChangedRows { old: crate::table::conform(&old, &after.schema)?, new });
+    }
+    Ok((comparison.counts, Some(difference(&comparison, rows, redefined))))
+}

@@ -1,0 +1,117 @@
+//! Holds a mapping's rows against the model's `not null` columns and expectations.
+
+use std::collections::BTreeMap;
+
+use datafusion::arrow::array::{Array, BooleanArray, RecordBatch};
+use datafusion::arrow::buffer::BooleanBuffer;
+use datafusion::arrow::compute::filter_record_batch;
+use medal_plan::Action;
+
+use super::Recipe;
+use crate::table::{column_of, show};
+use crate::time::{Micros, text};
+use crate::{Error, Result};
+
+const SHOWN_ROWS: usize = 6;
+
+/// What a step has to tell besides its rows.
+#[derive(Default)]
+pub(super) struct Audit {
+    pub read: u64,
+    pub dropped: u64,
+    pub broken: BTreeMap<String, u64>,
+    /// How often the mapping was at fault at a past time, and the earliest such time.
+    pub past_faults: Option<(u64, Micros)>,
+}
+
+impl Audit {
+    pub fn add(&mut self, other: Self) {
+        self.read += other.read;
+        self.dropped += other.dropped;
+        other.broken.into_iter().for_each(|(name, count)| *self.broken.entry(name).or_default() += count);
+        other.past_faults.into_iter().for_each(|(count, time)| self.past_fault(count, time));
+    }
+
+    pub fn past_fault(&mut self, count: u64, time: Micros) {
+        self.past_faults =
+            Some(self.past_faults.map_or((count, time), |(total, first)| (total + count, first.min(time))));
+    }
+
+    pub fn warning(&self) -> Option<String> {
+        let (count, first) = self.past_faults?;
+        Some(format!(
+            "in the past the mapping returned a key twice, a forbidden null or a row that fails an expectation ({count} in all, \
+             the first at {}); each such key was left as it was at that time",
+            text(first)
+        ))
+    }
+}
+
+pub(super) struct Screened {
+    /// The rows that no expectation drops.
+    pub kept: BooleanBuffer,
+    /// Those of them that may not be stored.
+    pub faulty: BooleanBuffer,
+}
+
+impl Recipe {
+    /// Looks only at the rows where `mapped` is true. `rows` starts with the declared columns.
+    pub(super) fn screen(&self, rows: &RecordBatch, mapped: BooleanBuffer, audit: &mut Audit) -> Result<Screened> {
+        let (mut kept, mut faulty) = (mapped.clone(), BooleanBuffer::new_unset(rows.num_rows()));
+        for (expectation, _, condition) in &self.expectations {
+            let broken = &!condition.holds(rows)?.values() & &mapped;
+            match (broken.count_set_bits(), expectation.action) {
+                (0, _) => continue,
+                (_, Action::Warn) => {}
+                (_, Action::Drop) => kept = &kept & &!&broken,
+                (_, Action::Fail) => faulty = &faulty | &broken,
+            }
+            *audit.broken.entry(expectation.name.clone()).or_default() += broken.count_set_bits() as u64;
+        }
+        for column in self.model.columns.iter().filter(|column| !column.nullable) {
+            if let Some(nulls) = column_of(rows, &column.name)?.logical_nulls() {
+                faulty = &faulty | &!nulls.inner();
+            }
+        }
+        audit.read += mapped.count_set_bits() as u64;
+        audit.dropped += (mapped.count_set_bits() - kept.count_set_bits()) as u64;
+        Ok(Screened { faulty: &faulty & &kept, kept })
+    }
+
+    /// The rows that may be stored. Any other fails the step, unless it is from the `past`.
+    pub(super) fn admit(&self, rows: &RecordBatch, past: Option<Micros>, audit: &mut Audit) -> Result<RecordBatch> {
+        let Screened { kept, faulty } = self.screen(rows, BooleanBuffer::new_set(rows.num_rows()), audit)?;
+        match (faulty.count_set_bits(), past) {
+            (0, _) => {}
+            (count, Some(time)) => audit.past_fault(count as u64, time),
+            (_, None) => return Err(self.fault(&filter_record_batch(rows, &faulty.into())?)?),
+        }
+        Ok(filter_record_batch(rows, &BooleanArray::from(&kept & &!&faulty))?)
+    }
+
+    /// What is wrong with these rows. If nothing else is, they share a key.
+    pub(super) fn fault(&self, rows: &RecordBatch) -> Result<Error> {
+        let pii: Vec<String> =
+            self.model.columns.iter().filter(|column| column.pii).map(|column| column.name.clone()).collect();
+        let declared = rows.project(&Vec::from_iter(0..self.model.columns.len()))?;
+        let shown = |wrong: BooleanBuffer| show(&filter_record_batch(&declared, &wrong.into())?, &pii, SHOWN_ROWS);
+        for column in self.model.columns.iter().filter(|column| !column.nullable) {
+            if let Some(nulls) = column_of(rows, &column.name)?.logical_nulls().filter(|nulls| nulls.null_count() > 0) {
+                return Ok(Error::NullValue { column: column.name.clone(), rows: shown(!nulls.inner())? });
+            }
+        }
+        for (expectation, _, condition) in
+            self.expectations.iter().filter(|(expectation, ..)| expectation.action == Action::Fail)
+        {
+            let broken = !condition.holds(rows)?.values();
+            if broken.count_set_bits() > 0 {
+                return Ok(Error::BrokenExpectation {
+                    name: expectation.name.clone(),
+                    check: expectation.check.clone(),
+                    rows: shown(broken)?,
+                });
+            }
+        }
+        Ok(Error::DuplicateKey { key: self.model.key.join(", "), rows: show(&declared, &pii, SHOWN_ROWS)? })
+    }
+}

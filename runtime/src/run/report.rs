@@ -1,0 +1,146 @@
+//! What a run is asked to do, and what it tells of itself.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use medal_plan::{Plan, TableName};
+use serde::Serialize;
+
+use crate::{Arrival, Verdict};
+
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Request {
+    /// What `medal.runs` calls this run.
+    pub command: String,
+    pub clock: DateTime<Utc>,
+    /// The run's time. By default the clock, kept after the previous run's.
+    pub at: Option<DateTime<Utc>>,
+    /// The plan to deploy. By default the deployed one runs.
+    pub deploy: Option<Plan>,
+    /// Refuse unless the deployed plan has this id, or there is none and this is empty.
+    pub replaces: Option<String>,
+    /// By default, every table. A source's three tables go together.
+    pub select: Option<BTreeSet<TableName>>,
+    /// Leave these, and all that is made from them, as they are.
+    pub skip: BTreeSet<TableName>,
+    /// Look for new arrivals.
+    pub land: bool,
+    /// Derive these again, however current they are.
+    pub rebuild: BTreeSet<TableName>,
+    /// Verdicts on arrivals, each named by its path or id.
+    pub decide: Vec<(String, Verdict)>,
+    /// Work in a scratch folder, and write nothing to the lake. The result cannot be committed.
+    pub aside: bool,
+    pub(crate) keep_verdicts: bool,
+}
+
+impl Request {
+    /// To load what is new.
+    pub fn new(command: &str, clock: DateTime<Utc>) -> Self {
+        Self {
+            command: command.to_owned(),
+            clock,
+            at: None,
+            deploy: None,
+            replaces: None,
+            select: None,
+            skip: BTreeSet::new(),
+            land: true,
+            rebuild: BTreeSet::new(),
+            decide: Vec::new(),
+            aside: false,
+            keep_verdicts: false,
+        }
+    }
+}
+
+/// Hears of each step while the run goes on.
+pub trait Progress: Send + Sync {
+    fn started(&self, _table: &TableName) {}
+    fn finished(&self, _step: &StepReport) {}
+}
+
+/// Hears nothing.
+impl Progress for () {}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Counts {
+    pub read: u64,
+    pub rejected: u64,
+    pub added: u64,
+    pub changed: u64,
+    pub deleted: u64,
+}
+
+impl std::ops::AddAssign for Counts {
+    fn add_assign(&mut self, more: Self) {
+        self.read += more.read;
+        self.rejected += more.rejected;
+        self.added += more.added;
+        self.changed += more.changed;
+        self.deleted += more.deleted;
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    Done,
+    Failed,
+    /// Left as it was, because a table that it is made from failed or has a held arrival.
+    Waiting,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct StepReport {
+    pub table: TableName,
+    pub status: Status,
+    #[serde(flatten)]
+    pub counts: Counts,
+    /// The strategy and its reason; or why the step failed or waits.
+    pub how: Option<String>,
+    /// How many rows broke each.
+    pub broken_expectations: BTreeMap<String, u64>,
+    pub warnings: Vec<String>,
+    #[serde(rename = "seconds", serialize_with = "seconds")]
+    pub elapsed: Duration,
+}
+
+fn seconds<S: serde::Serializer>(elapsed: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_f64(elapsed.as_millis() as f64 / 1000.0)
+}
+
+impl StepReport {
+    pub(crate) fn new(table: &TableName) -> Self {
+        let (counts, broken_expectations, warnings, elapsed) = Default::default();
+        Self { table: table.clone(), status: Status::Done, counts, how: None, broken_expectations, warnings, elapsed }
+    }
+
+    pub(crate) fn not_done(table: &TableName, status: Status, why: String) -> Self {
+        Self { status, how: Some(why), ..Self::new(table) }
+    }
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Report {
+    pub run: u64,
+    pub at: DateTime<Utc>,
+    /// It changes the deployed plan, and so is published whole or not at all.
+    pub deploys: bool,
+    /// One for each table that was not up to date, in dependency order.
+    pub steps: Vec<StepReport>,
+    pub dropped: Vec<TableName>,
+    pub held: Vec<Arrival>,
+    /// The sources whose latest load is older than their `freshness`, each with that load if it has one.
+    pub stale: Vec<(String, Option<DateTime<Utc>>)>,
+}
+
+impl Report {
+    pub fn has_failures(&self) -> bool {
+        self.steps.iter().any(|step| step.status == Status::Failed)
+    }
+}

@@ -1,0 +1,187 @@
+//! Runs the steps: every source side by side, and then each model as soon as its inputs are ready.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+use std::time::Instant;
+
+use futures::stream::FuturesUnordered;
+use futures::{FutureExt, StreamExt};
+use itertools::Itertools;
+use medal_plan::{Layer, Model, TableName};
+
+use super::{Run, Status, StepReport};
+use crate::engine::spawn;
+use crate::gold::Gold;
+use crate::source::run_source;
+use crate::{Arrival, Verdict};
+
+pub(super) struct Steps {
+    run: Arc<Run>,
+    /// By silver table.
+    pub arrivals: BTreeMap<TableName, Vec<Arrival>>,
+    pub reports: Vec<StepReport>,
+    /// The tables on which nothing may be built, and why.
+    blocked: BTreeMap<TableName, String>,
+    selected: Option<BTreeSet<TableName>>,
+}
+
+impl Steps {
+    pub fn new(run: &Arc<Run>, arrivals: Vec<Arrival>) -> Self {
+        let selected = run.request.select.as_ref().map(|selected| {
+            // A selected table cannot be built on one that is missing, or that still has an older plan's columns.
+            let is_behind = |table: &TableName| {
+                let fingerprint = run
+                    .catalog
+                    .source(table)
+                    .map(|source| &source.silver_fingerprint)
+                    .or(run.catalog.model(table).map(|model| &model.fingerprint));
+                run.lake.state(table).is_none_or(|state| {
+                    !fingerprint.is_some_and(|fingerprint| state.cursor.fingerprint.starts_with(fingerprint))
+                })
+            };
+            let silver = |table: &TableName| {
+                run.catalog.source(table).map_or(table.clone(), |source| source.table(Layer::Silver))
+            };
+            run.catalog
+                .with_ancestors(selected.iter())
+                .into_iter()
+                .filter(is_behind)
+                .chain(selected.iter().map(silver))
+                .collect()
+        });
+        let resting = |table: &TableName| format!("{table} failed, and is tried again later");
+        let reports =
+            run.request.skip.iter().map(|table| StepReport::not_done(table, Status::Waiting, resting(table))).collect();
+        let blocked = run.request.skip.iter().map(|table| (table.clone(), resting(table))).collect();
+        Self { run: Arc::clone(run), arrivals: super::log::by_source(arrivals), reports, blocked, selected }
+    }
+
+    pub fn is_wanted(&self, table: &TableName) -> bool {
+        !self.run.borrowed.tables.contains(table)
+            && !self.run.request.skip.contains(table)
+            && self.selected.as_ref().is_none_or(|selected| selected.contains(table))
+    }
+
+    fn fail(&mut self, table: &TableName, error: &crate::Error, started: Instant) {
+        self.reports.push(self.run.finished(StepReport::not_done(table, Status::Failed, error.to_string()), started));
+        self.blocked.insert(table.clone(), format!("{table} failed"));
+    }
+
+    pub async fn run_sources(&mut self) {
+        let mut steps = Vec::new();
+        for source in self.run.catalog.sources().filter(|source| self.is_wanted(&source.table(Layer::Silver))) {
+            let silver = source.table(Layer::Silver);
+            let step = run_source(
+                Arc::clone(&self.run),
+                Arc::clone(source),
+                self.arrivals.get(&silver).cloned().unwrap_or_default(),
+            );
+            steps.push(async move { (silver, Instant::now(), spawn(step).await) }.boxed());
+        }
+        let mut results = futures::stream::iter(steps).buffer_unordered(self.run.lake.engine.threads.max(2) * 2);
+        while let Some((silver, started, result)) = results.next().await {
+            match result {
+                Ok(done) => {
+                    self.run.staged.lock().extend(done.tables);
+                    self.reports.extend(done.reports);
+                    self.arrivals.insert(silver, done.arrivals);
+                }
+                Err(error) => self.fail(&silver, &error, started),
+            }
+        }
+    }
+
+    /// The arrivals of the plan's own sources, wherever they are kept.
+    pub fn arrivals_by_source(&self) -> impl Iterator<Item = (TableName, &[Arrival])> {
+        self.run.catalog.sources().map(|source| {
+            let silver = source.table(Layer::Silver);
+            let kept =
+                if self.run.borrowed.tables.contains(&silver) { &self.run.borrowed.arrivals } else { &self.arrivals };
+            let arrivals = kept.get(&silver).map_or(&[][..], Vec::as_slice);
+            (silver, arrivals)
+        })
+    }
+
+    /// With `despite_holds`, models are built from what silver has.
+    pub async fn run_models(&mut self, despite_holds: bool) {
+        let (mut loads, mut held) = (BTreeMap::new(), Vec::new());
+        for (silver, arrivals) in self.arrivals_by_source() {
+            loads.insert(
+                silver.clone(),
+                arrivals.iter().filter(|arrival| arrival.is_accepted()).map(Arrival::time).collect(),
+            );
+            if !despite_holds
+                && self.is_wanted(&silver)
+                && arrivals.iter().any(|arrival| arrival.verdict == Verdict::Held)
+            {
+                held.push((silver.clone(), format!("{} has a held arrival", silver.name)));
+            }
+        }
+        self.blocked.extend(held);
+        let (run, gold) = (Arc::clone(&self.run), Gold::new(&self.run, loads));
+        let mut graph = Graph::new(&run);
+        let mut running = FuturesUnordered::new();
+        loop {
+            while running.len() < run.lake.engine.threads.max(2)
+                && let Some(model) = graph.ready.pop()
+            {
+                let why_not = model.dependencies().find_map(|table| self.blocked.get(table)).cloned();
+                match why_not.filter(|_| self.is_wanted(&model.table)) {
+                    None if self.is_wanted(&model.table) => {
+                        let (started, step) = (Instant::now(), spawn(Arc::clone(&gold).refresh(Arc::clone(&model))));
+                        running.push(async move { (model, started, step.await) });
+                        continue;
+                    }
+                    None => {}
+                    Some(why) => {
+                        self.reports.push(run.finished(
+                            StepReport::not_done(&model.table, Status::Waiting, why.clone()),
+                            Instant::now(),
+                        ));
+                        self.blocked.insert(model.table.clone(), why);
+                    }
+                }
+                graph.finish(&model.table);
+            }
+            let Some((model, started, result)) = running.next().await else { break };
+            match result {
+                Ok((staged, report)) => {
+                    run.staged.lock().insert(model.table.clone(), staged);
+                    self.reports.extend(report);
+                }
+                Err(error) => self.fail(&model.table, &error, started),
+            }
+            graph.finish(&model.table);
+        }
+    }
+}
+
+/// Which models have all their inputs.
+struct Graph {
+    ready: Vec<Arc<Model>>,
+    unfinished_inputs: HashMap<TableName, usize>,
+    readers: HashMap<TableName, Vec<Arc<Model>>>,
+}
+
+impl Graph {
+    fn new(run: &Run) -> Self {
+        let mut graph = Self { ready: Vec::new(), unfinished_inputs: HashMap::new(), readers: HashMap::new() };
+        for model in run.catalog.models() {
+            let inputs = model.dependencies().filter(|table| run.catalog.model(table).is_some()).unique().collect_vec();
+            graph.ready.extend(inputs.is_empty().then(|| Arc::clone(model)));
+            graph.unfinished_inputs.insert(model.table.clone(), inputs.len());
+            inputs
+                .into_iter()
+                .for_each(|input| graph.readers.entry(input.clone()).or_default().push(Arc::clone(model)));
+        }
+        graph
+    }
+
+    fn finish(&mut self, table: &TableName) {
+        for reader in self.readers.remove(table).unwrap_or_default() {
+            let unfinished = self.unfinished_inputs.entry(reader.table.clone()).or_insert(1);
+            *unfinished -= 1;
+            self.ready.extend((*unfinished == 0).then_some(reader));
+        }
+    }
+}

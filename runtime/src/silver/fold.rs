@@ -1,0 +1,283 @@
+//! The rules of versioning: one key's standing versions and records in, its versions out.
+
+use std::ops::Range;
+
+use datafusion::arrow::array::RecordBatch;
+use medal_plan::Load;
+
+use super::records::{Chunk, Record};
+use super::replay::Replay;
+use super::versions::{Values, Version, to_batch};
+use crate::Result;
+use crate::run::Counts;
+use crate::table::key_groups;
+use crate::time::{END, Micros, START, load_id};
+
+pub(super) struct Folded {
+    /// Standing versions that are gone or have changed.
+    pub old: RecordBatch,
+    pub open: RecordBatch,
+    pub closed: RecordBatch,
+    /// A version of each key whose state at the end of the span has changed, and which is left out of all the above.
+    pub unsettled: RecordBatch,
+    pub tally: Tally,
+}
+
+#[derive(Default)]
+pub(super) struct Tally {
+    pub counts: Counts,
+    /// The earliest time at which silver, as it then stood, differs. `None` if nothing does.
+    pub since: Option<Micros>,
+    pub extracts: Vec<ExtractCount>,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct ExtractCount {
+    pub deleted: u64,
+    /// Live keys just before this extract, less those just before the previous one.
+    pub live_change: i64,
+}
+
+impl Tally {
+    pub fn add(&mut self, other: Self) {
+        self.counts += other.counts;
+        self.since = self.since.into_iter().chain(other.since).min();
+        self.extracts.resize(self.extracts.len().max(other.extracts.len()), ExtractCount::default());
+        for (total, more) in self.extracts.iter_mut().zip(other.extracts) {
+            total.deleted += more.deleted;
+            total.live_change += more.live_change;
+        }
+    }
+
+    fn differs_at(&mut self, time: Micros) {
+        self.since = Some(self.since.map_or(time, |since| since.min(time)));
+    }
+}
+
+impl Replay {
+    /// `rows` are sorted by key, and hold all the rows of each.
+    pub fn fold(&self, rows: &RecordBatch) -> Result<Folded> {
+        let chunk = Chunk::new(self, rows)?;
+        let mut fold = Fold::new(self, &chunk);
+        for key in key_groups(rows, &self.source.versioning.key)? {
+            fold.key(key)?;
+        }
+        let batch = |versions: &[Version]| to_batch(versions, &chunk.rows, &self.silver);
+        Ok(Folded {
+            old: batch(&fold.gone)?,
+            open: batch(&fold.open)?,
+            closed: batch(&fold.closed)?,
+            unsettled: batch(&fold.unsettled)?,
+            tally: fold.tally,
+        })
+    }
+}
+
+struct Fold<'a> {
+    replay: &'a Replay,
+    chunk: &'a Chunk<'a>,
+    first_load: i64,
+    // The key at hand.
+    standing: Vec<Version>,
+    records: Vec<Record<'a>>,
+    history: Vec<Version>,
+    // The chunk's result.
+    gone: Vec<Version>,
+    open: Vec<Version>,
+    closed: Vec<Version>,
+    unsettled: Vec<Version>,
+    tally: Tally,
+}
+
+impl<'a> Fold<'a> {
+    fn new(replay: &'a Replay, chunk: &'a Chunk<'a>) -> Self {
+        let [standing, history, gone, open, closed, unsettled] = Default::default();
+        let tally = Tally { extracts: vec![ExtractCount::default(); replay.extracts.len() + 1], ..Tally::default() };
+        Self {
+            replay,
+            chunk,
+            first_load: load_id(replay.span.from),
+            standing,
+            records: Vec::new(),
+            history,
+            gone,
+            open,
+            closed,
+            unsettled,
+            tally,
+        }
+    }
+
+    fn key(&mut self, rows: Range<usize>) -> Result<()> {
+        let (chunk, by_source_clock) = (self.chunk, self.replay.source.clock().is_some());
+        self.standing.clear();
+        self.records.clear();
+        for row in rows.chain(chunk.truncates.clone()) {
+            match chunk.record(row) {
+                Some(record) => self.records.push(record),
+                None => self.standing.push(chunk.version(row)),
+            }
+        }
+        self.standing.sort_unstable_by_key(|version| version.from);
+        self.records.sort_unstable_by(|left, right| chunk.compare(left, right));
+
+        // A file that is rewritten whole may also hold versions that ended before the span.
+        let untouched = self.standing.iter().take_while(|version| version.to < self.replay.span.from).count();
+        self.closed.extend(self.standing.drain(..untouched));
+        self.history.clear();
+        let starts_earlier = |version: &&Version| {
+            if by_source_clock { version.from < self.replay.span.from } else { version.load < self.first_load }
+        };
+        self.history
+            .extend(self.standing.first().filter(starts_earlier).map(|version| Version { to: END, ..version.clone() }));
+
+        let records = std::mem::take(&mut self.records);
+        if by_source_clock {
+            self.by_source_clock(&records);
+        } else {
+            self.by_load_clock(&records)?;
+        }
+        self.records = records;
+        self.count_live();
+        if self.settle() {
+            self.emit();
+        }
+        Ok(())
+    }
+
+    fn by_load_clock(&mut self, records: &[Record]) -> Result<()> {
+        let (mut newest, mut next_extract) = (self.history.last().map(|version| version.values.row), 0);
+        for winner in records.chunk_by(|left, right| left.time == right.time).filter_map(<[_]>::last) {
+            if self.replay.source.load == Load::Full {
+                let extracts = &self.replay.extracts[next_extract..];
+                let missed = if extracts[0].time == winner.time {
+                    0
+                } else {
+                    extracts.partition_point(|extract| extract.time < winner.time)
+                };
+                self.absent_from(next_extract..next_extract + missed)?;
+                next_extract += missed + 1;
+            } else if newest.is_some_and(|newest| self.chunk.source_order.compare(winner.row, newest).is_lt()) {
+                continue;
+            }
+            newest = Some(winner.row);
+            self.observe(winner, Values::of(winner.row), START, winner.origin.load);
+        }
+        self.absent_from(next_extract..self.replay.extracts.len())
+    }
+
+    fn absent_from(&mut self, extracts: Range<usize>) -> Result<()> {
+        for place in extracts {
+            let Some(last) = self.history.last().filter(|last| !last.deleted) else { break };
+            if self.chunk.is_spoken_for(place, &last.values)? {
+                let extract = &self.replay.extracts[place];
+                self.delete(extract.time, extract.id);
+                self.tally.extracts[place].deleted += 1;
+            }
+        }
+        Ok(())
+    }
+
+    fn by_source_clock(&mut self, records: &[Record]) {
+        let chunk = self.chunk;
+        for instant in records.chunk_by(|left, right| left.time == right.time) {
+            let Some(winner) = instant.last() else { continue };
+            let previous = self.history.last().map(|version| version.values.clone());
+            let values = instant
+                .iter()
+                .filter(|record| !record.is_delete)
+                .fold(previous, |previous, record| Some(chunk.values_of(record, previous.as_ref())));
+            // A record that is sent again must not move its version to a later load.
+            let repeats = instant.iter().filter(|record| {
+                record.is_delete == winner.is_delete && chunk.values.compare(record.row, winner.row).is_eq()
+            });
+            let load = repeats.map(|record| record.origin.load).min().unwrap_or(winner.origin.load);
+            let first_start = if instant.iter().any(|record| record.is_snapshot_read) { START } else { winner.time };
+            self.observe(winner, values.unwrap_or(Values::of(winner.row)), first_start, load);
+        }
+    }
+
+    fn observe(&mut self, record: &Record, values: Values, first_start: Micros, load: i64) {
+        let from = match self.history.last_mut() {
+            _ if record.is_delete => return self.delete(record.time, load),
+            None => first_start,
+            Some(last)
+                if last.deleted || self.chunk.differ(&values, &last.values, record.origin.compared.iter().copied()) =>
+            {
+                last.to = record.time;
+                record.time
+            }
+            Some(_) => return,
+        };
+        self.history.push(Version { values, from, to: END, deleted: false, load });
+    }
+
+    fn delete(&mut self, time: Micros, load: i64) {
+        if let Some(last) = self.history.last_mut().filter(|last| !last.deleted) {
+            last.to = time;
+            let values = last.values.clone();
+            self.history.push(Version { values, from: time, to: END, deleted: true, load });
+        }
+    }
+
+    fn count_live(&mut self) {
+        let first_after =
+            |version: &Version| self.replay.extracts.partition_point(|extract| extract.id <= version.load);
+        for (place, version) in self.history.iter().enumerate().filter(|(_, version)| !version.deleted) {
+            self.tally.extracts[first_after(version)].live_change += 1;
+            if let Some(next) = self.history.get(place + 1) {
+                self.tally.extracts[first_after(next)].live_change -= 1;
+            }
+        }
+    }
+
+    fn same_state(&self, left: &Version, right: &Version) -> bool {
+        left.deleted == right.deleted
+            && !self.chunk.differ(&left.values, &right.values, 0..self.replay.data.fields().len())
+    }
+
+    /// Joins the replayed history to the versions after the span. False if those may have to change too.
+    fn settle(&mut self) -> bool {
+        let end = match (self.standing.last(), self.history.last()) {
+            _ if self.replay.span.until == END => return true,
+            (Some(old), Some(new)) if self.same_state(old, new) => old.to,
+            (old, new) => {
+                self.unsettled.extend(old.or(new).cloned());
+                return false;
+            }
+        };
+        self.history.last_mut().into_iter().for_each(|last| last.to = end);
+        true
+    }
+
+    /// Where the version ends among these, if it is among them.
+    fn end_among(&self, version: &Version, among: &[Version]) -> Option<Micros> {
+        let other = &among[among.binary_search_by_key(&version.from, |other| other.from).ok()?];
+        (other.load == version.load && self.same_state(version, other)).then_some(other.to)
+    }
+
+    fn emit(&mut self) {
+        for old in &self.standing {
+            let new_end = self.end_among(old, &self.history);
+            if new_end != Some(old.to) {
+                self.tally.differs_at(new_end.unwrap_or_else(|| old.shown_at()).min(old.to));
+                self.gone.extend(Some(old).filter(|_| !self.replay.keep_all).cloned());
+            }
+        }
+        for (place, new) in self.history.iter().enumerate() {
+            let old_end = self.end_among(new, &self.standing);
+            if old_end.is_none() {
+                self.tally.differs_at(new.shown_at());
+                match (new.deleted, place == 0 && self.standing.is_empty()) {
+                    (true, _) => self.tally.counts.deleted += 1,
+                    (false, true) => self.tally.counts.added += 1,
+                    (false, false) => self.tally.counts.changed += 1,
+                }
+            }
+            if self.replay.keep_all || old_end != Some(new.to) {
+                let versions = if new.to == END { &mut self.open } else { &mut self.closed };
+                versions.push(new.clone());
+            }
+        }
+    }
+}

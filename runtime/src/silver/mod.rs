@@ -1,0 +1,228 @@
+//! Derives silver's versions from bronze.
+//!
+//! Every change, whether a daily load, a late arrival or a correction, is one operation: cut history at the earliest
+//! time that it touches, and replay the accepted records from there on top of the versions that then stood.
+
+mod absence;
+mod append;
+mod fold;
+mod records;
+mod replay;
+mod versions;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use datafusion::arrow::array::{ArrayRef, BooleanArray, Int64Array, RecordBatch};
+use datafusion::arrow::compute::concat_batches;
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::logical_expr::LogicalPlanBuilder;
+use datafusion::prelude::Expr;
+use futures::TryStreamExt;
+use futures::future::try_join_all;
+use medal_plan::{Load, Source, system};
+
+use self::fold::{Folded, Tally};
+use self::replay::Span;
+use crate::Result;
+use crate::engine::{Engine, bytes_of, column, columns, spawn};
+use crate::run::Counts;
+use crate::source::Arrival;
+use crate::store::Folder;
+use crate::table::{
+    Change, ChangedRows, DataFile, Difference, KeySet, Patch, Sink, Snapshot, columns_of, copy_with_columns, schema_of,
+    timestamps,
+};
+use crate::time::{END, EVER, Micros, START, literal, load_id};
+
+pub(crate) struct Derivation<'a> {
+    pub engine: &'a Engine,
+    pub folder: Folder,
+    pub source: &'a Arc<Source>,
+    pub bronze: &'a Snapshot,
+    pub quarantine: &'a Snapshot,
+    /// Silver's columns without, and with, its five own.
+    pub data: SchemaRef,
+    pub schema: SchemaRef,
+    pub accepted: Vec<&'a Arrival>,
+    /// The arrivals that have just been accepted, or have just stopped being so.
+    pub changed: Vec<&'a Arrival>,
+    /// The loads that are yet to show that they do not delete too much.
+    pub on_trial: BTreeSet<Micros>,
+    /// `None` to derive everything.
+    pub before: Option<Snapshot>,
+}
+
+pub(crate) enum Outcome {
+    Derived(Box<Change>, Counts),
+    TooManyDeletes { load: Micros, deleted: u64, live: u64 },
+}
+
+/// Open and closed versions are never in one file, so that a load in order reads no history.
+pub(crate) fn holds_open_versions(file: &DataFile) -> bool {
+    file.stats.min_values.get(system::IS_ACTIVE).is_some_and(|least| least.get() == "true")
+}
+
+/// The five system columns of versions that are their keys' first and only.
+fn first_versions(load_ids: ArrayRef) -> Result<RecordBatch> {
+    let rows = load_ids.len();
+    let [from, to] = [START, END].map(|time| timestamps(std::iter::repeat_n(time, rows)));
+    let [active, deleted] = [true, false].map(|value| Arc::new(BooleanArray::from(vec![value; rows])) as ArrayRef);
+    Ok(RecordBatch::try_new(schema_of(system::SILVER_COLUMNS)?, vec![from, to, active, deleted, load_ids])?)
+}
+
+/// The condition that a bronze or quarantine row is from one of these arrivals.
+fn is_from(arrivals: &[&Arrival]) -> Result<Expr> {
+    let ids = Int64Array::from_iter_values(arrivals.iter().map(|arrival| arrival.id));
+    Ok(KeySet::new(vec![Arc::new(ids)])?.holds(vec![column(system::ARRIVAL)]))
+}
+
+impl Derivation<'_> {
+    pub async fn derive(&self) -> Result<Outcome> {
+        let done = |(change, counts): (Change, Counts)| Outcome::Derived(Box::new(change), counts);
+        match &self.before {
+            Some(before) if self.changed.is_empty() => {
+                return Ok(done((Change::new(before.clone(), None), Counts::default())));
+            }
+            _ if self.source.load == Load::Append => return self.append().await.map(done),
+            _ => {}
+        }
+        let Some(before) = self.before.as_ref().filter(|before| !before.files.is_empty()) else {
+            return match self.copy_first_load().await? {
+                Some(first_load) => Ok(done(first_load)),
+                None => self.rewrite(&Snapshot::empty(Arc::clone(&self.schema)), EVER).await,
+            };
+        };
+        let span = self.span();
+        match self.patch(before, span).await? {
+            Some(outcome) => Ok(outcome),
+            None => self.rewrite(before, span.from).await,
+        }
+    }
+
+    fn read(&self) -> Counts {
+        let read = if self.before.is_some() { &self.changed } else { &self.accepted };
+        Counts {
+            read: read.iter().filter(|arrival| arrival.is_accepted()).map(|arrival| arrival.rows).sum(),
+            ..Counts::default()
+        }
+    }
+
+    fn records_of(&self, arrivals: &[&Arrival]) -> Result<LogicalPlanBuilder> {
+        Ok(self.bronze.scan()?.filter(is_from(arrivals)?)?)
+    }
+
+    /// A lone arrival whose keys ascend is already its own first versions, clustered by key.
+    async fn copy_first_load(&self) -> Result<Option<(Change, Counts)>> {
+        let [arrival] = self.accepted.as_slice() else { return Ok(None) };
+        let own = self.bronze.split_by(&is_from(&[arrival])?).0;
+        let plain = self.source.clock().is_none() && self.source.versioning.deleted_when.is_none();
+        if !plain || !arrival.contents.in_key_order || own.rows() as u64 != arrival.rows {
+            return Ok(None);
+        }
+        let mut copies = Vec::new();
+        for file in own.files {
+            let (schema, folder, load) = (Arc::clone(&self.schema), self.folder.clone(), load_id(arrival.time()));
+            let slot = self.engine.slot().await?;
+            copies.push(spawn(async move {
+                let _slot = slot;
+                copy_with_columns(
+                    &file,
+                    first_versions(Arc::new(Int64Array::from_value(load, file.rows())))?,
+                    &schema,
+                    &folder,
+                )
+                .await
+            }));
+        }
+        let Some(files) = try_join_all(copies).await?.into_iter().collect::<Option<Vec<_>>>() else { return Ok(None) };
+        let change = Change::new(Snapshot { schema: Arc::clone(&self.schema), files }, Some(Difference::UNKNOWN));
+        Ok(Some((change, Counts { added: arrival.rows, ..self.read() })))
+    }
+
+    /// Replays into new files every key of the files that hold a version which ends at `from` or later.
+    async fn rewrite(&self, before: &Snapshot, from: Micros) -> Result<Outcome> {
+        let (replaced, mut after) = before.split_by(&column(system::VALID_TO).gt_eq(literal(from)));
+        let replay = self.replay(Span { from, until: END }, true).await?;
+        let mut folded = replay.run(self, replaced.scan()?, None).await?;
+        let [mut open, mut closed] = [(); 2].map(|()| Sink::new(self.engine, &self.folder, &self.schema));
+        let mut tally = Tally::default();
+        while let Some(chunk) = folded.try_next().await? {
+            open.push(chunk.open).await?;
+            closed.push(chunk.closed).await?;
+            tally.add(chunk.tally);
+        }
+        let mut written = open.finish().await?;
+        written.files.extend(closed.finish().await?.files);
+        let outcome = replay.too_many_deletes(&tally);
+        if outcome.is_some() || self.before.is_some() && tally.since.is_none() {
+            written.discard().await;
+            return Ok(outcome.unwrap_or(Outcome::Derived(Box::new(Change::new(before.clone(), None)), self.read())));
+        }
+        after.files.extend(written.files);
+        let since = tally.since.filter(|_| self.before.is_some()).unwrap_or(EVER);
+        let change = Change::new(after, Some(Difference { since, ..Difference::UNKNOWN }));
+        Ok(Outcome::Derived(Box::new(change), Counts { read: self.read().read, ..tally.counts }))
+    }
+
+    /// Finds the versions that differ, and rewrites only the files that hold them. `None` if they are too many.
+    async fn patch(&self, before: &Snapshot, span: Span) -> Result<Option<Outcome>> {
+        let key = &self.source.versioning.key;
+        let mut keys = None;
+        if self.source.load == Load::Changes && self.changed.iter().all(|arrival| !arrival.contents.truncates) {
+            let plan = self.records_of(&self.changed)?.project(columns(key))?.build()?;
+            let Some(changed) = self.engine.collect_if_few(&plan).await? else { return Ok(None) };
+            keys = Some(KeySet::new(changed.columns().to_vec())?);
+        }
+        let (mut chunks, mut tally, mut bytes) = (Vec::<Folded>::new(), Tally::default(), 0);
+        for span in [span, Span { until: END, ..span }] {
+            let replay = self.replay(span, false).await?;
+            let mut folded = replay.run(self, replay.standing_versions(before)?, keys.as_ref()).await?;
+            let (first, mut pass) = (chunks.len(), Tally::default());
+            while let Some(mut chunk) = folded.try_next().await? {
+                bytes +=
+                    bytes_of(&chunk.old) + bytes_of(&chunk.open) + bytes_of(&chunk.closed) + bytes_of(&chunk.unsettled);
+                if bytes > self.engine.change_bytes {
+                    return Ok(None);
+                }
+                pass.add(std::mem::take(&mut chunk.tally));
+                chunks.push(chunk);
+            }
+            // A second pass sees only some keys, so it cannot judge.
+            if let Some(outcome) = replay.too_many_deletes(&pass).filter(|_| keys.is_none()) {
+                return Ok(Some(outcome));
+            }
+            tally.add(pass);
+            let unsettled = concat_batches(&self.schema, chunks[first..].iter().map(|chunk| &chunk.unsettled))?;
+            if unsettled.num_rows() == 0 {
+                break;
+            }
+            keys = Some(KeySet::new(columns_of(&unsettled, key)?)?);
+        }
+        let counts = Counts { read: self.read().read, ..tally.counts };
+        let change = match tally.since {
+            Some(since) => self.write_patch(before, chunks, since).await?,
+            None => Change::new(before.clone(), None),
+        };
+        Ok(Some(Outcome::Derived(Box::new(change), counts)))
+    }
+
+    async fn write_patch(&self, before: &Snapshot, chunks: Vec<Folded>, since: Micros) -> Result<Change> {
+        let whole = |part: fn(&Folded) -> &RecordBatch| concat_batches(&self.schema, chunks.iter().map(part));
+        let (old, open, closed) =
+            (whole(|chunk| &chunk.old)?, whole(|chunk| &chunk.open)?, whole(|chunk| &chunk.closed)?);
+        drop(chunks);
+        let cluster = self.source.versioning.key.clone();
+        let columns: Vec<String> = cluster.iter().cloned().chain([system::VALID_TO.to_owned()]).collect();
+        let patch = Patch { remove: KeySet::new(columns_of(&old, &columns)?)?, columns, add: open.clone(), cluster };
+        let (open_files, closed_files) =
+            before.split(&before.files.iter().map(|file| Some(holds_open_versions(file))).collect());
+        let ((mut after, _), (history, _)) = tokio::try_join!(
+            patch.clone().apply(self.engine, &open_files, &self.folder),
+            Patch { add: closed.clone(), ..patch }.apply(self.engine, &closed_files, &self.folder),
+        )?;
+        after.files.extend(history.files);
+        let rows = ChangedRows { old, new: concat_batches(&self.schema, [&open, &closed])? };
+        Ok(Change::new(after, Some(Difference { rows: Some(rows), only_columns: None, since })))
+    }
+}

@@ -1,0 +1,202 @@
+//! Chooses the span of history to replay, and streams its records and standing versions through the fold.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::logical_expr::LogicalPlanBuilder;
+use datafusion::prelude::{cast, lit};
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt};
+use itertools::Itertools;
+use medal_plan::{Load, Source, system};
+
+use super::absence::Extract;
+use super::fold::{Folded, Tally};
+use super::{Derivation, Outcome};
+use crate::Result;
+use crate::engine::{Condition, column, columns, spawn};
+use crate::source::{Arrival, with_system_columns};
+use crate::table::{KeySet, Snapshot, conform, sorted_chunks, widen};
+use crate::time::{END, EVER, Micros, literal, load_id, timestamp_type};
+
+/// An extract may always delete this many keys, however few there are.
+const FEW_DELETES: u64 = 10;
+
+#[derive(Clone, Copy)]
+pub(super) struct Span {
+    /// Versions that start before this stand.
+    pub from: Micros,
+    /// The last load to replay. A key whose state after it is what it was before keeps its later versions.
+    pub until: Micros,
+}
+
+/// What the fold needs to know of an arrival.
+pub(super) struct Origin {
+    /// Its place among the arrivals, by load and then by path.
+    pub rank: usize,
+    pub time: Micros,
+    pub load: i64,
+    /// The columns that it has and in which a change makes a version.
+    pub compared: Vec<usize>,
+}
+
+pub(super) struct Replay {
+    pub source: Arc<Source>,
+    pub data: SchemaRef,
+    pub silver: SchemaRef,
+    /// Of the rows that are folded: a record has null in silver's own columns, and a version in bronze's.
+    pub rows: SchemaRef,
+    pub span: Span,
+    /// Give every version, and not only those that differ.
+    pub keep_all: bool,
+    pub origins: HashMap<i64, Origin>,
+    /// A `full` source's loads in the span, in order.
+    pub extracts: Vec<Extract>,
+    pub deleted_when: Option<Condition>,
+    /// Debezium's truncates, each of which is a delete of every key.
+    pub truncates: RecordBatch,
+}
+
+impl Derivation<'_> {
+    pub(super) fn span(&self) -> Span {
+        let versioning = &self.source.versioning;
+        if self.source.clock().is_some() {
+            let from = self.changed.iter().filter_map(|arrival| Some(arrival.contents.clock?.0)).min().unwrap_or(END);
+            // A version that starts in 1900 does not tell when it was read, so it cannot be cut before or after that.
+            let reads_later = |arrival: &&Arrival| {
+                arrival.contents.snapshot_reads && arrival.contents.clock.is_some_and(|(_, last)| last >= from)
+            };
+            return Span {
+                from: if self.accepted.iter().chain(&self.changed).any(reads_later) { EVER } else { from },
+                until: END,
+            };
+        }
+        let (first, last) =
+            self.changed.iter().map(|arrival| arrival.time()).minmax().into_option().unwrap_or((EVER, END));
+        match self.source.load {
+            Load::Full => {
+                let next = self.accepted.iter().map(|arrival| arrival.time()).filter(|time| *time > last).min();
+                Span { from: first, until: next.unwrap_or(END) }
+            }
+            // Silver does not keep a delete's place in the source's order, and a later record may be older than it.
+            _ if !versioning.order_by.is_empty() && versioning.deleted_when.is_some() => {
+                Span { from: EVER, until: END }
+            }
+            _ => Span { from: first, until: END },
+        }
+    }
+
+    fn arrivals_in(&self, span: Span) -> Vec<&Arrival> {
+        let within = |arrival: &&Arrival| match self.source.clock() {
+            Some(_) => arrival.contents.clock.is_some_and(|(_, last)| last >= span.from),
+            None => (span.from..=span.until).contains(&arrival.time()),
+        };
+        self.accepted.iter().copied().filter(within).sorted_by_key(|arrival| (arrival.as_of, &arrival.path)).collect()
+    }
+
+    fn records_in(&self, arrivals: &[&Arrival], span: Span) -> Result<LogicalPlanBuilder> {
+        let records = self.records_of(arrivals)?;
+        Ok(match self.source.clock().filter(|_| span.from > EVER) {
+            Some(clock) => records.filter(cast(column(clock), timestamp_type()).gt_eq(literal(span.from)))?,
+            None => records,
+        })
+    }
+
+    pub(super) async fn replay(&self, span: Span, keep_all: bool) -> Result<Arc<Replay>> {
+        let (versioning, arrivals) = (&self.source.versioning, self.arrivals_in(span));
+        let debezium: &[_] = if self.source.is_debezium() { &system::DEBEZIUM_COLUMNS } else { &[] };
+        let rows = with_system_columns(
+            &self.schema,
+            &[debezium, &[(system::ROW, "bigint"), (system::ARRIVAL, "bigint")]].concat(),
+        )?;
+        let comparable =
+            self.data.fields().iter().enumerate().filter(|(_, field)| {
+                !versioning.key.contains(field.name()) && !versioning.ignore.contains(field.name())
+            });
+        let comparable: HashMap<String, usize> =
+            comparable.map(|(place, field)| (field.name().to_lowercase(), place)).collect();
+        let origin = |(rank, arrival): (usize, &&Arrival)| {
+            let compared = arrival
+                .contents
+                .columns
+                .iter()
+                .filter_map(|(name, _)| comparable.get(&name.to_lowercase()).copied())
+                .collect();
+            (arrival.id, Origin { rank, time: arrival.time(), load: load_id(arrival.time()), compared })
+        };
+        let origins = arrivals.iter().enumerate().map(origin).collect();
+
+        let mut extracts = Vec::new();
+        if self.source.load == Load::Full {
+            for parts in arrivals.chunk_by(|left, right| left.as_of == right.as_of).collect_vec() {
+                extracts.push(self.extract(parts[0].time(), parts, &rows).await?);
+            }
+        }
+        let deleted_when = match &versioning.deleted_when {
+            Some(condition) => Some(
+                self.engine.condition(medal_sql::plan_expression(condition, &self.data, &BTreeMap::new())?.0, &rows)?,
+            ),
+            None => None,
+        };
+        let truncating: Vec<&Arrival> = arrivals.iter().copied().filter(|arrival| arrival.contents.truncates).collect();
+        let mut truncates = RecordBatch::new_empty(Arc::clone(&rows));
+        if !truncating.is_empty() {
+            let plan = self.records_in(&truncating, span)?.filter(column(system::OP).eq(lit("t")))?.build()?;
+            truncates = conform(&self.engine.collect(&plan).await?, &rows)?;
+        }
+        let (source, data, silver) = (Arc::clone(self.source), Arc::clone(&self.data), Arc::clone(&self.schema));
+        Ok(Arc::new(Replay { source, data, silver, rows, span, keep_all, origins, extracts, deleted_when, truncates }))
+    }
+}
+
+impl Replay {
+    /// The versions that were true at some time in the span.
+    pub fn standing_versions(&self, silver: &Snapshot) -> Result<LogicalPlanBuilder> {
+        let ends_late_enough = column(system::VALID_TO).gt_eq(literal(self.span.from));
+        Ok(silver
+            .scan()?
+            .filter(ends_late_enough.and(column(system::TIMESTAMP).lt_eq(lit(load_id(self.span.until)))))?)
+    }
+
+    /// Folds the span's records into `versions`, for these keys or for all.
+    pub async fn run(
+        self: &Arc<Self>,
+        derivation: &Derivation<'_>,
+        mut versions: LogicalPlanBuilder,
+        keys: Option<&Arc<KeySet>>,
+    ) -> Result<BoxStream<'static, Result<Folded>>> {
+        let key = &self.source.versioning.key;
+        let mut records = derivation.records_in(&derivation.arrivals_in(self.span), self.span)?;
+        if self.source.is_debezium() {
+            records = records.filter(column(system::OP).not_eq(lit("t")))?;
+        }
+        if let Some(keys) = keys {
+            (versions, records) =
+                (versions.filter(keys.holds(columns(key)))?, records.filter(keys.holds(columns(key)))?);
+        }
+        let rows = widen(versions, &self.rows)?.union(widen(records, &self.rows)?.build()?)?;
+        let replay = Arc::clone(self);
+        let folds = sorted_chunks(derivation.engine, rows, key).await?.map_ok(move |chunk| {
+            let replay = Arc::clone(&replay);
+            spawn(async move { replay.fold(&chunk) })
+        });
+        Ok(folds.try_buffered(derivation.engine.threads).boxed())
+    }
+
+    /// The earliest extract on trial that deletes more than it may.
+    pub fn too_many_deletes(&self, tally: &Tally) -> Option<Outcome> {
+        let mut live = 0;
+        self.extracts.iter().zip(&tally.extracts).find_map(|(extract, count)| {
+            live += count.live_change;
+            let too_many =
+                count.deleted > FEW_DELETES && count.deleted as f64 > self.source.limits.max_deletes * live as f64;
+            (extract.on_trial && too_many).then_some(Outcome::TooManyDeletes {
+                load: extract.time,
+                deleted: count.deleted,
+                live: live.unsigned_abs(),
+            })
+        })
+    }
+}

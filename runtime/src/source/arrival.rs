@@ -1,0 +1,126 @@
+//! One landed file, and all that is known of it: a row of `medal.arrivals`.
+
+use std::collections::BTreeMap;
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+
+use crate::time::Micros;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Arrival {
+    /// Its sequence number in the lake, which its bronze rows carry as `_arrival`.
+    pub id: i64,
+    pub source: String,
+    /// Where it was found.
+    pub path: String,
+    pub as_of: DateTime<Utc>,
+    pub verdict: Verdict,
+    /// Why it is held.
+    pub reason: Option<String>,
+    /// A person gave the verdict, so no run changes it.
+    pub decided: bool,
+    /// Records in bronze.
+    pub rows: u64,
+    /// Records in quarantine.
+    pub rejected: u64,
+    pub run: u64,
+    pub landed_at: DateTime<Utc>,
+    pub bytes: u64,
+    pub sha256: String,
+    /// Its copy under `Files/`, until that is aged out.
+    pub raw_file: Option<String>,
+    /// The landing file's size and version, which tell that it is unchanged without reading it.
+    pub stamp: Option<String>,
+    /// How far a database or a topic had been read.
+    pub position: Option<String>,
+    pub contents: Contents,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    Accepted,
+    /// Kept from silver until it is mended or a person decides.
+    Held,
+    Rejected,
+    /// Replaced by a correction.
+    Superseded,
+}
+
+/// What an arrival held that its bronze rows cannot tell.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Contents {
+    /// The names and types of the columns that it had.
+    pub columns: Vec<(String, String)>,
+    /// The values that its path gave.
+    pub path_columns: BTreeMap<String, String>,
+    pub unreadable: Option<String>,
+    /// Why its first quarantined record is there.
+    pub first_reject: Option<String>,
+    /// Quarantined records whose key could not be read.
+    pub unkeyed: u64,
+    /// How many records broke each expectation.
+    pub broken: BTreeMap<String, u64>,
+    /// Each record's key is greater than the one before.
+    pub in_key_order: bool,
+    /// The earliest and latest time on the source's clock, in microseconds.
+    pub clock: Option<(Micros, Micros)>,
+    /// It holds a Debezium snapshot read.
+    pub snapshot_reads: bool,
+    /// It holds a Debezium truncate.
+    pub truncates: bool,
+}
+
+impl Arrival {
+    pub(crate) fn is_accepted(&self) -> bool {
+        self.verdict == Verdict::Accepted
+    }
+
+    /// The time of its load.
+    pub(crate) fn time(&self) -> Micros {
+        self.as_of.timestamp_micros()
+    }
+
+    /// It may have held a key that we cannot see, so a key's absence from it proves nothing.
+    pub(crate) fn is_damaged(&self) -> bool {
+        self.contents.unkeyed > 0 || self.contents.unreadable.is_some()
+    }
+}
+
+impl Contents {
+    /// Adds what a later piece of the same file held.
+    pub(super) fn merge(&mut self, piece: Self) {
+        for column in piece.columns {
+            if self.columns.iter().all(|(name, _)| name.to_lowercase() != column.0.to_lowercase()) {
+                self.columns.push(column);
+            }
+        }
+        self.first_reject = self.first_reject.take().or(piece.first_reject);
+        self.unkeyed += piece.unkeyed;
+        piece.broken.into_iter().for_each(|(name, count)| *self.broken.entry(name).or_default() += count);
+        self.in_key_order &= piece.in_key_order;
+        self.widen_clock(piece.clock);
+        self.snapshot_reads |= piece.snapshot_reads;
+        self.truncates |= piece.truncates;
+    }
+
+    pub(super) fn widen_clock(&mut self, span: Option<(Micros, Micros)>) {
+        self.clock =
+            self.clock.into_iter().chain(span).reduce(|left, right| (left.0.min(right.0), left.1.max(right.1)));
+    }
+}
+
+impl std::fmt::Display for Verdict {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        out.pad(match self {
+            Self::Accepted => "accepted",
+            Self::Held => "held",
+            Self::Rejected => "rejected",
+            Self::Superseded => "superseded",
+        })
+    }
+}

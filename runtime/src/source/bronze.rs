@@ -1,0 +1,145 @@
+//! Adds new arrivals to bronze and quarantine, or derives both again from every arrival.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::execution::SendableRecordBatchStream;
+use datafusion::prelude::lit;
+use futures::{StreamExt, TryStreamExt};
+use medal_plan::{Layer, Source, system};
+
+use super::columns::{bronze_schema, needs_rewriting, quarantine_schema};
+use super::ingest::{Ingest, Ingested, Typing};
+use super::land::{Landed, LocalCopy};
+use super::{Arrival, land};
+use crate::engine::{column, spawn};
+use crate::run::{Counts, Run, StepReport};
+use crate::table::{Change, DataFile, Difference, Sink, Snapshot, conform};
+use crate::{Error, Result};
+
+pub(super) struct Typed {
+    pub bronze: Change,
+    pub quarantine: Change,
+    /// `None` if nothing was read.
+    pub report: Option<StepReport>,
+}
+
+pub(super) async fn update(
+    run: &Arc<Run>,
+    source: &Arc<Source>,
+    arrivals: &mut [Arrival],
+    landed: Vec<Landed>,
+    retype: bool,
+) -> Result<Typed> {
+    let [bronze_table, quarantine_table] = [Layer::Bronze, Layer::Quarantine].map(|layer| source.table(layer));
+    let mut copies: HashMap<i64, LocalCopy> = landed.into_iter().collect();
+    let typing = Arc::new(Typing::new(run, source)?);
+    let mut jobs = Vec::new();
+    for (place, arrival) in arrivals.iter().enumerate() {
+        let copy = copies.remove(&arrival.id);
+        if retype || copy.is_some() {
+            let job = read_arrival(Arc::clone(run), Arc::clone(&typing), arrival.clone(), copy);
+            jobs.push(async move { Ok::<_, Error>((place, spawn(job).await?)) });
+        }
+    }
+    let read: Vec<(usize, Ingested)> =
+        futures::stream::iter(jobs).buffered(run.lake.engine.threads * 2).try_collect().await?;
+
+    let mut report =
+        StepReport { how: run.why_derived_again(&bronze_table).filter(|_| retype), ..StepReport::new(&bronze_table) };
+    let (mut written, mut rejected) = (Vec::new(), Vec::new());
+    let any = retype || !read.is_empty();
+    for (place, ingested) in read {
+        tally(&mut report, &ingested.arrival);
+        arrivals[place] = ingested.arrival;
+        written.extend(ingested.bronze);
+        rejected.extend(ingested.quarantine);
+    }
+    let mut bronze = Snapshot::empty(bronze_schema(source, arrivals)?);
+    let mut quarantine = Snapshot::empty(quarantine_schema()?);
+    if !retype {
+        let (old_bronze, old_quarantine) =
+            tokio::try_join!(run.lake.snapshot(&bronze_table), run.lake.snapshot(&quarantine_table))?;
+        written.insert(0, old_bronze);
+        quarantine.files = old_quarantine.files;
+    }
+    for part in written {
+        let fits = !needs_rewriting(&part.schema, &bronze.schema);
+        bronze.files.extend(if fits { part.files } else { rewritten(run, source, &part, &bronze.schema).await? });
+    }
+    let quarantine_changed = retype || !rejected.is_empty();
+    quarantine.files.extend(rejected);
+
+    let mut bronze = Change::new(bronze, any.then_some(Difference::UNKNOWN));
+    let mut quarantine = Change::new(quarantine, quarantine_changed.then_some(Difference::UNKNOWN));
+    run.compact(&bronze_table, &mut bronze, |_| true).await?;
+    run.compact(&quarantine_table, &mut quarantine, |_| true).await?;
+    Ok(Typed { bronze, quarantine, report: any.then_some(report) })
+}
+
+fn tally(report: &mut StepReport, arrival: &Arrival) {
+    report.counts += Counts {
+        read: arrival.rows + arrival.rejected,
+        rejected: arrival.rejected,
+        added: arrival.rows,
+        ..Counts::default()
+    };
+    for (name, count) in &arrival.contents.broken {
+        *report.broken_expectations.entry(name.clone()).or_default() += count;
+    }
+    if let Some(first) = &arrival.contents.first_reject {
+        report.warnings.push(format!("{}: {} in quarantine. The first is {first}", arrival.path, arrival.rejected));
+    }
+}
+
+/// Reads a new arrival's copy while that is being stored; or an old arrival's raw file, or else its bronze rows.
+async fn read_arrival(
+    run: Arc<Run>,
+    typing: Arc<Typing>,
+    arrival: Arrival,
+    copy: Option<LocalCopy>,
+) -> Result<Ingested> {
+    let source = Arc::clone(&typing.source);
+    let ingest = Ingest::new(typing, arrival.clone());
+    if let Some(copy) = copy {
+        let (raw_files, file) = (run.lake.raw_files(), copy.file.to_path_buf());
+        let name = arrival.raw_file.filter(|_| !run.request.aside);
+        let keep = spawn(async move {
+            Ok(if let Some(name) = name {
+                raw_files.upload(&name, &file).await?
+            })
+        });
+        return Ok(tokio::try_join!(ingest.file(&copy.file), keep)?.0);
+    }
+    let raw_files = run.home_of_arrivals(&source).raw_files();
+    if let Some(name) = &arrival.raw_file
+        && raw_files.exists(name).await?
+    {
+        return ingest.file(&land::copy(&run, &raw_files, name).await?.file).await;
+    }
+    let quarantined = stored_rows(&run, &source, Layer::Quarantine, &arrival).await?.try_collect().await?;
+    ingest.stored(stored_rows(&run, &source, Layer::Bronze, &arrival).await?, quarantined).await
+}
+
+async fn stored_rows(run: &Run, source: &Source, layer: Layer, arrival: &Arrival) -> Result<SendableRecordBatchStream> {
+    let table = source.table(layer);
+    let published = run
+        .home_of_arrivals(source)
+        .published(&table)
+        .await?
+        .ok_or_else(|| Error::ArrivalLost(arrival.path.clone()))?;
+    let own = published.readable(&table)?.scan()?.filter(column(system::ARRIVAL).eq(lit(arrival.id)))?;
+    run.lake.engine.serial().stream(&own.build()?).await
+}
+
+/// For when an undeclared column takes another spelling or a wider type.
+async fn rewritten(run: &Run, source: &Source, part: &Snapshot, schema: &SchemaRef) -> Result<Vec<Arc<DataFile>>> {
+    let mut sink = Sink::new(&run.lake.engine, &run.folder(&source.table(Layer::Bronze)), schema);
+    for file in &part.files {
+        for batch in file.read(&part.schema).await? {
+            sink.push(conform(&batch, schema)?).await?;
+        }
+    }
+    Ok(sink.finish().await?.files)
+}

@@ -1,0 +1,67 @@
+//! The columns of a source's tables. They follow from the manifest and the arrivals, in whatever order those came.
+
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::{Schema, SchemaRef};
+use indexmap::IndexMap;
+use itertools::Itertools;
+use medal_plan::Source;
+use medal_plan::system::{self, SystemColumn};
+
+use super::Arrival;
+use crate::Result;
+use crate::table::schema_of;
+
+/// The declared columns, and then every other that an arrival had, spelled as the earliest spells it.
+pub(crate) fn data_schema(source: &Source, arrivals: &[Arrival]) -> Result<SchemaRef> {
+    let mut undeclared = IndexMap::<String, (&str, &str)>::new();
+    for (name, data_type) in in_order(arrivals.iter()).filter(|(name, _)| source.column(name).is_none()) {
+        let (_, so_far) = undeclared.entry(name.to_lowercase()).or_insert((name, data_type));
+        if so_far != data_type {
+            let is_integer = |name: &str| medal_sql::parse_type(name).is_ok_and(|data_type| data_type.is_integer());
+            *so_far = if is_integer(so_far) && is_integer(data_type) { "bigint" } else { "string" };
+        }
+    }
+    let declared = source.columns.iter().map(|column| (column.name.as_str(), column.data_type.as_str()));
+    schema_of(declared.chain(undeclared.into_values()))
+}
+
+fn in_order<'a>(arrivals: impl Iterator<Item = &'a Arrival>) -> impl Iterator<Item = &'a (String, String)> {
+    let arrivals = arrivals.sorted_by_key(|arrival| (arrival.as_of, &arrival.path, arrival.id));
+    arrivals.map(|arrival| &arrival.contents.columns).dedup().flatten()
+}
+
+/// Bronze's own columns, less those that only a held or rejected arrival had.
+pub(super) fn silver_data_schema(source: &Source, accepted: &[&Arrival], bronze: &Schema) -> SchemaRef {
+    let declared = source.columns.iter().map(|column| &column.name);
+    let names =
+        declared.chain(in_order(accepted.iter().copied()).map(|(name, _)| name)).map(|name| name.to_lowercase());
+    let in_bronze = |name: String| bronze.fields().iter().find(|field| field.name().to_lowercase() == name).cloned();
+    Arc::new(Schema::new(names.unique().filter_map(in_bronze).collect_vec()))
+}
+
+pub(crate) fn with_system_columns(data: &Schema, more: &[SystemColumn]) -> Result<SchemaRef> {
+    let more = schema_of(more.iter().copied())?;
+    Ok(Arc::new(Schema::new(data.fields().iter().chain(more.fields()).cloned().collect_vec())))
+}
+
+pub(super) fn bronze_schema(source: &Source, arrivals: &[Arrival]) -> Result<SchemaRef> {
+    let debezium: &[SystemColumn] = if source.is_debezium() { &system::DEBEZIUM_COLUMNS } else { &[] };
+    with_system_columns(data_schema(source, arrivals)?.as_ref(), &[debezium, &system::BRONZE_COLUMNS].concat())
+}
+
+pub(super) fn quarantine_schema() -> Result<SchemaRef> {
+    schema_of(
+        [(system::RAW, "string"), (system::REASON, "string"), (system::KEY, "string")]
+            .into_iter()
+            .chain(system::BRONZE_COLUMNS),
+    )
+}
+
+/// Whether files written with the columns `written` would read wrongly in a table with `schema`.
+pub(super) fn needs_rewriting(written: &Schema, schema: &Schema) -> bool {
+    written
+        .fields()
+        .iter()
+        .any(|field| schema.fields().find(field.name()).is_none_or(|(_, now)| now.data_type() != field.data_type()))
+}

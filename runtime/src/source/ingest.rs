@@ -1,0 +1,337 @@
+//! Turns one arrival into bronze and quarantine files, piece by piece and on every thread.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Int64Array, RecordBatch, StringArray};
+use datafusion::arrow::compute::{and, cast, filter_record_batch, max, min, or, take_arrays};
+use datafusion::arrow::datatypes::{DataType, Int64Type, SchemaRef, TimestampMicrosecondType};
+use datafusion::execution::SendableRecordBatchStream;
+use futures::TryStreamExt;
+use futures::future::{BoxFuture, FutureExt};
+use medal_plan::{Action, Expectation, Layer, Source, system};
+
+use super::columns::{data_schema, quarantine_schema, with_system_columns};
+use super::{Arrival, Contents};
+use crate::Result;
+use crate::engine::{Condition, Engine, column, spawn};
+use crate::read::{self, Parsed, Reject, Unreadable};
+use crate::run::Run;
+use crate::store::Folder;
+use crate::table::{DataFile, RowOrder, Snapshot, columns_of, conform, timestamps, write_file};
+use crate::time::{END, literal, load_id, timestamp_type};
+
+/// What is the same for all of a source's arrivals.
+pub(super) struct Typing {
+    pub source: Arc<Source>,
+    engine: Engine,
+    bronze: Folder,
+    quarantine: Folder,
+    declared: SchemaRef,
+    checks: Vec<(Expectation, Condition)>,
+}
+
+impl Typing {
+    pub fn new(run: &Run, source: &Arc<Source>) -> Result<Self> {
+        let (engine, declared) = (run.lake.engine.clone(), data_schema(source, &[])?);
+        let mut checks = Vec::new();
+        for expectation in &source.expectations {
+            let (check, _) = medal_sql::plan_expression(&expectation.check, &declared, &BTreeMap::new())?;
+            checks.push((expectation.clone(), engine.condition(check, &declared)?));
+        }
+        if let Some(clock) = &source.versioning.valid_from {
+            // A version cannot start where open versions end.
+            let name = format!("{clock} is before 9999-12-31");
+            let check = datafusion::prelude::cast(column(clock), timestamp_type()).lt(literal(END));
+            checks.push((
+                Expectation { name, check: String::new(), action: Action::Drop },
+                engine.condition(check, &declared)?,
+            ));
+        }
+        let [bronze, quarantine] = [Layer::Bronze, Layer::Quarantine].map(|layer| run.folder(&source.table(layer)));
+        Ok(Self { source: Arc::clone(source), engine, bronze, quarantine, declared, checks })
+    }
+}
+
+pub(super) struct Ingested {
+    pub arrival: Arrival,
+    /// One for each piece, since pieces may differ in their columns.
+    pub bronze: Vec<Snapshot>,
+    pub quarantine: Vec<Arc<DataFile>>,
+}
+
+/// The first and the last key of some records.
+type KeyEnds = Option<[Vec<ArrayRef>; 2]>;
+
+/// What one piece came to.
+struct Piece {
+    bronze: Snapshot,
+    quarantine: Option<Arc<DataFile>>,
+    contents: Contents,
+    ends: KeyEnds,
+}
+
+type PieceTask = BoxFuture<'static, Result<Result<Piece, Unreadable>>>;
+
+#[derive(Clone)]
+pub(super) struct Ingest {
+    typing: Arc<Typing>,
+    arrival: Arc<Arrival>,
+}
+
+impl Ingest {
+    pub fn new(typing: Arc<Typing>, arrival: Arrival) -> Self {
+        Self { typing, arrival: Arc::new(arrival) }
+    }
+
+    pub async fn file(self, file: &Path) -> Result<Ingested> {
+        let (source, piece_rows) = (&self.typing.source, self.typing.engine.file_rows);
+        let input = read::Input {
+            source,
+            file,
+            name: &self.arrival.path,
+            path_columns: &self.arrival.contents.path_columns,
+            piece_rows,
+        };
+        let mut tasks = Vec::new();
+        match read::open(&input) {
+            Err(unreadable) => tasks.push(self.start(move || Err(unreadable)).await?),
+            Ok(pieces) => {
+                for piece in pieces {
+                    let is_last = piece.is_err();
+                    tasks.push(self.start(move || piece?.parse()).await?);
+                    if is_last {
+                        break;
+                    }
+                }
+            }
+        }
+        self.gather(tasks).await
+    }
+
+    /// For an arrival whose raw file is gone: its rows are cast, and its quarantined records stay where they are.
+    pub async fn stored(self, mut rows: SendableRecordBatchStream, quarantined: Vec<RecordBatch>) -> Result<Ingested> {
+        if self.arrival.contents.unreadable.is_some() {
+            return Ok(Ingested { arrival: Arrival::clone(&self.arrival), bronze: Vec::new(), quarantine: Vec::new() });
+        }
+        let had = |name: &str| {
+            let is_own = self.arrival.contents.columns.iter().any(|(own, _)| own.to_lowercase() == name.to_lowercase());
+            is_own || name == system::ROW || system::DEBEZIUM_COLUMNS.iter().any(|(debezium, _)| *debezium == name)
+        };
+        let schema = rows.schema();
+        let own: Vec<usize> = (0..schema.fields().len()).filter(|place| had(schema.field(*place).name())).collect();
+        let mut rejects = quarantined
+            .iter()
+            .map(|batch| self.rejects_in(batch))
+            .collect::<Result<Vec<_>>>()?
+            .into_iter()
+            .flatten()
+            .collect();
+        let (mut tasks, mut batch) = (Vec::new(), Some(RecordBatch::new_empty(schema)));
+        while let Some(typed) = batch {
+            let (source, typed, earlier): (_, _, Vec<Reject>) =
+                (Arc::clone(&self.typing.source), typed.project(&own)?, std::mem::take(&mut rejects));
+            let parse = move || {
+                let mut parsed = read::retype(&source, &typed)?;
+                parsed.rejects.extend(earlier);
+                Ok(parsed)
+            };
+            tasks.push(self.start(parse).await?);
+            batch = rows.try_next().await?;
+        }
+        let ingested = self.gather(tasks).await?;
+        match ingested.arrival.contents.unreadable {
+            // These rows are the only copy, so they may not be given up.
+            Some(cause) => Err(crate::Error::CannotRetype { path: ingested.arrival.path, cause }),
+            None => Ok(ingested),
+        }
+    }
+
+    fn rejects_in(&self, quarantined: &RecordBatch) -> Result<Vec<Reject>> {
+        let columns = columns_of(quarantined, &[system::RAW, system::REASON, system::KEY, system::ROW])?;
+        let parts = self.typing.source.versioning.key.len();
+        let reject = |row| Reject {
+            row: columns[3].as_primitive::<Int64Type>().value(row),
+            // The text was kept under other rules, and may hold a column that is now dropped.
+            raw: text_at(&columns[0], row).filter(|_| self.typing.source.drop.is_empty()),
+            reason: text_at(&columns[1], row).unwrap_or_default(),
+            key: text_at(&columns[2], row)
+                .and_then(|key| serde_json::from_str::<Vec<_>>(&key).ok())
+                .filter(|key| key.len() == parts),
+        };
+        Ok((0..quarantined.num_rows()).map(reject).collect())
+    }
+
+    async fn start(&self, parse: impl FnOnce() -> Result<Parsed, Unreadable> + Send + 'static) -> Result<PieceTask> {
+        let (slot, ingest) = (self.typing.engine.slot().await?, self.clone());
+        let work = async move {
+            let _slot = slot;
+            match parse() {
+                Ok(parsed) => ingest.write(parsed).await.map(Ok),
+                Err(unreadable) => Ok(Err(unreadable)),
+            }
+        };
+        Ok(spawn(work).boxed())
+    }
+
+    async fn gather(self, tasks: Vec<PieceTask>) -> Result<Ingested> {
+        let blank = Contents { path_columns: self.arrival.contents.path_columns.clone(), ..Contents::default() };
+        let mut whole = Contents { in_key_order: true, ..blank.clone() };
+        let (pieces, faults): (Vec<Piece>, Vec<Unreadable>) =
+            itertools::Itertools::partition_result(futures::future::try_join_all(tasks).await?.into_iter());
+        let (mut bronze, mut quarantine, mut last_key) = (Vec::new(), Vec::new(), None::<Vec<ArrayRef>>);
+        for piece in pieces {
+            if let Some([first, last]) = piece.ends
+                && let Some(before) = last_key.replace(last)
+            {
+                whole.in_key_order &= RowOrder::between(&before, &first)?.compare(0, 0).is_lt();
+            }
+            whole.merge(piece.contents);
+            bronze.push(piece.bronze);
+            quarantine.extend(piece.quarantine);
+        }
+        if let Some(fault) = faults.first() {
+            whole = Contents { unreadable: Some(fault.to_string()), ..blank };
+            let files = bronze.drain(..).flat_map(|piece| piece.files).chain(quarantine.drain(..)).collect();
+            Snapshot { schema: quarantine_schema()?, files }.discard().await;
+        }
+        let rows = bronze.iter().map(Snapshot::rows).sum::<usize>() as u64;
+        let rejected = quarantine.iter().map(|file| file.rows() as u64).sum();
+        Ok(Ingested {
+            arrival: Arrival { rows, rejected, contents: whole, ..Arrival::clone(&self.arrival) },
+            bronze,
+            quarantine,
+        })
+    }
+
+    async fn write(&self, Parsed { records, mut rejects, schema }: Parsed) -> Result<Piece> {
+        let own = schema.fields().iter().filter(|field| !system::is_reserved(field.name()));
+        let columns = own.map(|field| (field.name().clone(), medal_sql::type_name(field.data_type()))).collect();
+        let mut contents = Contents { columns, in_key_order: true, ..Contents::default() };
+        let without_row: Vec<usize> =
+            (0..schema.fields().len()).filter(|place| schema.field(*place).name() != system::ROW).collect();
+        let stored = with_system_columns(&schema.project(&without_row)?, &system::BRONZE_COLUMNS)?;
+        let (mut batches, mut ends) = (Vec::new(), None);
+        for batch in records {
+            let batch = self.check(batch, &mut contents.broken, &mut rejects)?;
+            if batch.num_rows() > 0 {
+                self.observe(&batch, &mut contents, &mut ends)?;
+                let mut values = batch.project(&without_row)?.columns().to_vec();
+                values.extend(self.provenance(columns_of(&batch, &[system::ROW])?.remove(0)));
+                batches.push(RecordBatch::try_new(Arc::clone(&stored), values)?);
+            }
+        }
+        rejects.sort_by_key(|reject| reject.row);
+        contents.first_reject = rejects.first().map(|reject| format!("record {}: {}", reject.row, reject.reason));
+        contents.unkeyed = rejects.iter().filter(|reject| reject.key.is_none()).count() as u64;
+
+        let mut bronze = Snapshot::empty(stored);
+        if !batches.is_empty() {
+            bronze.files.push(write_file(&self.typing.bronze, &bronze.schema, batches).await?);
+        }
+        let quarantine = if rejects.is_empty() { None } else { Some(self.write_rejects(rejects).await?) };
+        Ok(Piece { bronze, quarantine, contents, ends })
+    }
+
+    /// Counts the records that break each expectation, and moves those that are to be dropped to `rejects`.
+    fn check(
+        &self,
+        batch: RecordBatch,
+        broken: &mut BTreeMap<String, u64>,
+        rejects: &mut Vec<Reject>,
+    ) -> Result<RecordBatch> {
+        if self.typing.checks.is_empty() {
+            return Ok(batch);
+        }
+        let declared = conform(&batch, &self.typing.declared)?;
+        // A Debezium delete or truncate holds no row to check.
+        let operations = batch.column_by_name(system::OP).map(|operations| operations.as_string::<i32>());
+        let exempt: Option<BooleanArray> =
+            operations.map(|operations| operations.iter().map(|op| Some(matches!(op, Some("d" | "t")))).collect());
+        let mut kept = BooleanArray::from(vec![true; batch.num_rows()]);
+        for (expectation, condition) in &self.typing.checks {
+            let passes = condition.holds(&declared)?;
+            let passes = exempt.as_ref().map_or(Ok(passes.clone()), |exempt| or(&passes, exempt))?;
+            if passes.false_count() == 0 {
+                continue;
+            }
+            *broken.entry(expectation.name.clone()).or_default() += passes.false_count() as u64;
+            if expectation.action == Action::Drop {
+                let key = columns_of(&declared, &self.typing.source.versioning.key)?;
+                let key =
+                    key.iter().map(|part| medal_sql::cast(part, &DataType::Utf8)).collect::<Result<Vec<_>, _>>()?;
+                let numbers = columns_of(&batch, &[system::ROW])?.remove(0);
+                rejects.extend((0..batch.num_rows()).filter(|row| kept.value(*row) && !passes.value(*row)).map(
+                    |row| Reject {
+                        row: numbers.as_primitive::<Int64Type>().value(row),
+                        raw: Some(read::row_text(&batch, row)),
+                        reason: format!("breaks the expectation \"{}\"", expectation.name),
+                        key: Some(key.iter().map(|part| text_at(part, row)).collect()),
+                    },
+                ));
+                kept = and(&kept, &passes)?;
+            }
+        }
+        Ok(filter_record_batch(&batch, &kept)?)
+    }
+
+    /// Notes what lets silver skip work later: the order of the keys, and the span of the source's clock.
+    fn observe(&self, batch: &RecordBatch, contents: &mut Contents, ends: &mut KeyEnds) -> Result<()> {
+        let source = &self.typing.source;
+        let key = columns_of(batch, &source.versioning.key)?;
+        let order = RowOrder::within(&key)?;
+        let key_at = |row: usize| take_arrays(&key, &Int64Array::from(vec![row as i64]), None);
+        let follows = ends
+            .as_ref()
+            .map_or(Ok(true), |[_, last]| RowOrder::between(last, &key).map(|order| order.compare(0, 0).is_lt()))?;
+        contents.in_key_order =
+            contents.in_key_order && follows && (1..batch.num_rows()).all(|row| order.compare(row - 1, row).is_lt());
+        *ends = Some([ends.take().map_or_else(|| key_at(0), |[first, _]| Ok(first))?, key_at(batch.num_rows() - 1)?]);
+
+        if let Some(clock) = source.clock().and_then(|clock| batch.column_by_name(clock)) {
+            let times = cast(clock, &timestamp_type())?;
+            let times = times.as_primitive::<TimestampMicrosecondType>();
+            contents.widen_clock(min(times).zip(max(times)));
+        }
+        for operation in
+            batch.column_by_name(system::OP).into_iter().flat_map(|operations| operations.as_string::<i32>())
+        {
+            contents.snapshot_reads |= operation == Some("r");
+            contents.truncates |= operation == Some("t");
+        }
+        Ok(())
+    }
+
+    /// The values of [`system::BRONZE_COLUMNS`].
+    fn provenance(&self, row_numbers: ArrayRef) -> [ArrayRef; 5] {
+        let (arrival, rows) = (&self.arrival, row_numbers.len());
+        [
+            timestamps(std::iter::repeat_n(arrival.time(), rows)),
+            Arc::new(Int64Array::from_value(load_id(arrival.time()), rows)),
+            Arc::new(StringArray::new_repeated(&arrival.path, rows)),
+            row_numbers,
+            Arc::new(Int64Array::from_value(arrival.id, rows)),
+        ]
+    }
+
+    async fn write_rejects(&self, rejects: Vec<Reject>) -> Result<Arc<DataFile>> {
+        let mut values: Vec<ArrayRef> = vec![
+            Arc::new(rejects.iter().map(|reject| reject.raw.as_deref()).collect::<StringArray>()),
+            Arc::new(StringArray::from_iter_values(rejects.iter().map(|reject| &reject.reason))),
+            Arc::new(
+                rejects
+                    .iter()
+                    .map(|reject| Some(serde_json::json!(reject.key.as_ref()?).to_string()))
+                    .collect::<StringArray>(),
+            ),
+        ];
+        values.extend(self.provenance(Arc::new(Int64Array::from_iter_values(rejects.iter().map(|reject| reject.row)))));
+        let schema = quarantine_schema()?;
+        write_file(&self.typing.quarantine, &schema, vec![RecordBatch::try_new(Arc::clone(&schema), values)?]).await
+    }
+}
+
+fn text_at(texts: &ArrayRef, row: usize) -> Option<String> {
+    texts.is_valid(row).then(|| texts.as_string::<i32>().value(row).to_owned())
+}

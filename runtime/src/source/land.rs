@@ -1,0 +1,190 @@
+//! Finds the files that are new, and takes a private copy of each, so that what is hashed is what is parsed.
+
+use std::collections::{BTreeMap, HashMap};
+use std::io::Write;
+
+use chrono::{DateTime, Utc};
+use futures::{StreamExt, TryStreamExt};
+use itertools::Itertools;
+use medal_plan::{AsOf, FilePattern, Files, Load, Origin, Source};
+use object_store::ObjectMeta;
+use sha2::{Digest, Sha256};
+use tempfile::TempPath;
+
+use super::{Arrival, Contents, Verdict};
+use crate::lake::REQUESTS_AT_ONCE;
+use crate::run::Run;
+use crate::store::Folder;
+use crate::time::{END, START, whole_seconds};
+use crate::{Error, Result, extract};
+
+/// A new arrival's id, and the local copy of its file.
+pub(super) type Landed = (i64, LocalCopy);
+
+pub(super) struct LocalCopy {
+    pub file: TempPath,
+    sha256: String,
+    bytes: u64,
+}
+
+#[derive(Default)]
+struct Found {
+    /// From the project, or a URL, as the pattern spells it.
+    path: String,
+    /// From the pattern's folder.
+    name: String,
+    /// `None` where only the run dates it.
+    time: Option<DateTime<Utc>>,
+    columns: BTreeMap<String, String>,
+    stamp: Option<String>,
+    position: Option<String>,
+}
+
+/// Adds the new arrivals, unread and held, to `arrivals`.
+pub(super) async fn land(run: &Run, source: &Source, arrivals: &mut Vec<Arrival>) -> Result<Vec<Landed>> {
+    let mut new = match &source.origin {
+        Origin::Files(files) => new_files(run, source, files, arrivals).await?,
+        Origin::Database(database) => pull(run, source, &database.table, arrivals).await?,
+        Origin::Kafka(kafka) => pull(run, source, &kafka.topic, arrivals).await?,
+    };
+    new.sort_by(|(left, _), (right, _)| (left.time, &left.path).cmp(&(right.time, &right.path)));
+    let mut landed = Vec::new();
+    for (id, (found, copy)) in run.new_arrival_ids(new.len()).zip(new) {
+        let as_of = found.time.unwrap_or(run.at);
+        if !(START + 1..END).contains(&as_of.timestamp_micros()) {
+            return Err(Error::ImplausibleTime { path: found.path, time: as_of.naive_utc().to_string() });
+        }
+        arrivals.push(Arrival {
+            id,
+            source: source.name.clone(),
+            raw_file: Some(format!("{}/{}{}", source.name, copy.sha256, extensions(&found.name))),
+            path: found.path,
+            as_of,
+            verdict: Verdict::Held,
+            reason: None,
+            decided: false,
+            rows: 0,
+            rejected: 0,
+            run: run.number,
+            landed_at: run.at,
+            bytes: copy.bytes,
+            sha256: copy.sha256.clone(),
+            stamp: found.stamp,
+            position: found.position,
+            contents: Contents { path_columns: found.columns, ..Contents::default() },
+        });
+        landed.push((id, copy));
+    }
+    Ok(landed)
+}
+
+async fn pull(run: &Run, source: &Source, origin: &str, arrivals: &mut [Arrival]) -> Result<Vec<(Found, LocalCopy)>> {
+    let payload = tempfile::NamedTempFile::new_in(run.scratch.path()).map_err(Error::io(run.scratch.path()))?;
+    let last = arrivals.iter_mut().rfind(|arrival| arrival.position.is_some());
+    let Some(pulled) =
+        extract::pull(source, last.as_ref().and_then(|last| last.position.as_deref()), payload.path()).await?
+    else {
+        return Ok(Vec::new());
+    };
+    // A position can be large, and only the latest is ever used.
+    last.into_iter().for_each(|last| last.position = None);
+    let name = format!("{origin}/run-{}.{}", run.number, pulled.extension);
+    let copy = copy(run, &run.aside, &payload.path().file_name().unwrap_or_default().to_string_lossy()).await?;
+    Ok(vec![(Found { path: name.clone(), name, position: pulled.position, ..Found::default() }, copy)])
+}
+
+async fn new_files(
+    run: &Run,
+    source: &Source,
+    files: &Files,
+    arrivals: &mut [Arrival],
+) -> Result<Vec<(Found, LocalCopy)>> {
+    let pattern = FilePattern::new(&files.pattern, source.columns.iter().map(|column| column.name.as_str()))?;
+    let folder = run.lake.stores.open(&extract::resolve_secrets(pattern.folder())?)?;
+    let last_from: HashMap<String, usize> =
+        arrivals.iter().enumerate().map(|(place, arrival)| (arrival.path.clone(), place)).collect();
+    let (unchanged, touched): (Vec<Found>, Vec<Found>) =
+        (matching_files(run, files, &pattern, &folder).await?.into_iter())
+            .partition(|found| last_from.get(&found.path).is_some_and(|last| arrivals[*last].stamp == found.stamp));
+
+    let (mut new, mut same) = (Vec::new(), Vec::new());
+    for (found, copy) in copy_all(run, &folder, touched).await? {
+        match last_from.get(&found.path).map(|last| &mut arrivals[*last]).filter(|last| last.sha256 == copy.sha256) {
+            Some(last) => {
+                last.stamp.clone_from(&found.stamp);
+                same.push((found, copy));
+            }
+            None => new.push((found, copy)),
+        }
+    }
+    let undated: Vec<&Found> = new.iter().map(|(found, _)| found).filter(|found| found.time.is_none()).collect();
+    // Undated extracts need no order where each speaks for a scope of its own, as its path shows.
+    let scope_of =
+        |found: &&Found| source.versioning.scope.iter().map(|column| found.columns.get(column).cloned()).collect_vec();
+    if files.parts && !undated.is_empty() {
+        new.extend(same);
+        new.extend(copy_all(run, &folder, unchanged).await?);
+    } else if source.load == Load::Full && !undated.iter().map(scope_of).all_unique() {
+        return Err(Error::AmbiguousFiles {
+            files: undated.iter().map(|found| &found.path).sorted().take(5).join(", "),
+        });
+    }
+    Ok(new)
+}
+
+async fn matching_files(run: &Run, files: &Files, pattern: &FilePattern, folder: &Folder) -> Result<Vec<Found>> {
+    let lake_folders = ["Files", "Tables", "_medal"].map(|part| run.lake.root.file(part));
+    let in_the_lake = |file: &ObjectMeta| {
+        lake_folders.iter().any(|own| file.location.prefix_matches(own) && !folder.path.prefix_matches(own))
+    };
+    let mut found = Vec::new();
+    for (name, file) in folder
+        .list(pattern.depth())
+        .await?
+        .into_iter()
+        .filter(|(name, file)| !is_working_file(name) && !in_the_lake(file))
+    {
+        let Some(matched) = pattern.matches(&name)? else { continue };
+        let modified = (files.as_of == AsOf::Modified).then(|| whole_seconds(file.last_modified));
+        let time = matched.time.map(|time| time.and_utc()).or(modified);
+        if time.is_none_or(|time| time <= run.at) {
+            let version = file.e_tag.unwrap_or_else(|| file.last_modified.timestamp_micros().to_string());
+            let (path, stamp) = (format!("{}{name}", pattern.folder()), Some(format!("{}:{version}", file.size)));
+            found.push(Found { path, name, time, columns: matched.columns, stamp, position: None });
+        }
+    }
+    Ok(found)
+}
+
+/// What editors, Excel and Spark leave beside a file while they write it.
+fn is_working_file(path: &str) -> bool {
+    path.split('/')
+        .any(|part| part.starts_with('.') || part.starts_with("~$") || ["_SUCCESS", "_temporary"].contains(&part))
+}
+
+async fn copy_all(run: &Run, folder: &Folder, files: Vec<Found>) -> Result<Vec<(Found, LocalCopy)>> {
+    let copies: Vec<_> = files
+        .into_iter()
+        .map(|found| async move { copy(run, folder, &found.name).await.map(|copy| (found, copy)) })
+        .collect();
+    futures::stream::iter(copies).buffered(REQUESTS_AT_ONCE).try_collect().await
+}
+
+pub(super) async fn copy(run: &Run, folder: &Folder, name: &str) -> Result<LocalCopy> {
+    let mut file = tempfile::NamedTempFile::new_in(run.scratch.path()).map_err(Error::io(run.scratch.path()))?;
+    let (mut chunks, mut hash, mut bytes) = (folder.stream(name).await?, Sha256::new(), 0);
+    while let Some(chunk) = chunks.try_next().await? {
+        hash.update(&chunk);
+        bytes += chunk.len() as u64;
+        file.write_all(&chunk).map_err(Error::io(file.path()))?;
+    }
+    Ok(LocalCopy { file: file.into_temp_path(), sha256: hex::encode(hash.finalize()), bytes })
+}
+
+/// Such as `.csv.gz`, so that other tools can open a raw file.
+fn extensions(name: &str) -> String {
+    let is_extension =
+        |part: &&str| (1..=8).contains(&part.len()) && part.chars().all(|letter| letter.is_ascii_alphanumeric());
+    let parts: Vec<&str> = name.rsplit('/').next().unwrap_or(name).split('.').skip(1).collect();
+    parts.into_iter().rev().take(2).take_while(is_extension).fold(String::new(), |rest, part| format!(".{part}{rest}"))
+}

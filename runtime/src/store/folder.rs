@@ -1,0 +1,199 @@
+//! A place in some store, and the operations that medal needs there.
+
+use std::path::{Path as LocalPath, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use bytes::Bytes;
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt};
+use object_store::buffered::BufWriter;
+use object_store::local::LocalFileSystem;
+use object_store::path::Path;
+use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
+use tokio::io::AsyncWriteExt;
+use url::Url;
+
+use super::StoreError;
+use super::local::DurableLocal;
+use crate::options::StoreWrapper;
+
+type Result<T> = std::result::Result<T, StoreError>;
+
+/// Opens locations.
+#[derive(Clone)]
+pub(crate) struct Stores {
+    pub project_dir: PathBuf,
+    pub wrap: Option<StoreWrapper>,
+}
+
+impl Stores {
+    /// `location` is a URL, or a path from the project.
+    pub fn open(&self, location: &str) -> Result<Folder> {
+        let unusable =
+            |cause: &dyn ToString| StoreError::Location { location: location.to_owned(), cause: cause.to_string() };
+        let mut folder =
+            match location.contains("://").then(|| Url::parse(location)).transpose().map_err(|e| unusable(&e))? {
+                Some(url) if url.scheme() != "file" => {
+                    let settings = std::env::vars().map(|(name, value)| (name.to_lowercase(), value));
+                    let (store, path) = object_store::parse_url_opts(&url, settings).map_err(|e| unusable(&e))?;
+                    Folder::new(store.into(), path, location.trim_end_matches('/').to_owned(), None)
+                }
+                url => {
+                    let path =
+                        url.and_then(|url| url.to_file_path().ok()).unwrap_or_else(|| self.project_dir.join(location));
+                    Folder::local(Arc::new(DurableLocal::default()), &path)?
+                }
+            };
+        if let Some(wrap) = &self.wrap {
+            folder.store = wrap(folder.store);
+        }
+        Ok(folder)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Folder {
+    pub store: Arc<dyn ObjectStore>,
+    /// Tells this store from every other that is open, for engines that look stores up by URL.
+    pub store_id: u64,
+    pub path: Path,
+    /// Where it is on this machine, if it is.
+    pub local: Option<PathBuf>,
+    shown: String,
+}
+
+impl std::fmt::Display for Folder {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        out.write_str(&self.shown)
+    }
+}
+
+impl Folder {
+    fn new(store: Arc<dyn ObjectStore>, path: Path, shown: String, local: Option<PathBuf>) -> Self {
+        static OPENED: AtomicU64 = AtomicU64::new(0);
+        Self { store, store_id: OPENED.fetch_add(1, Ordering::Relaxed), path, local, shown }
+    }
+
+    fn local(store: Arc<dyn ObjectStore>, place: &LocalPath) -> Result<Self> {
+        let unusable = |cause: &dyn ToString| StoreError::Location {
+            location: place.display().to_string(),
+            cause: cause.to_string(),
+        };
+        let place = without_dots(&std::path::absolute(place).map_err(|e| unusable(&e))?);
+        let path = Path::from_absolute_path(&place).map_err(|e| unusable(&e))?;
+        Ok(Self::new(store, path, place.display().to_string(), Some(place)))
+    }
+
+    /// For files that need not outlive the process, and so are never synced.
+    pub fn temporary(place: &LocalPath) -> Result<Self> {
+        Self::local(Arc::new(LocalFileSystem::new()), place)
+    }
+
+    /// `name` may hold slashes.
+    pub fn join(&self, name: &str) -> Self {
+        let local = self.local.as_ref().map(|place| place.join(name));
+        Self { path: self.file(name), local, shown: format!("{}/{name}", self.shown), ..self.clone() }
+    }
+
+    pub fn file(&self, name: &str) -> Path {
+        let whole = format!("{}/{name}", self.path);
+        Path::parse(&whole).unwrap_or_else(|_| Path::from(whole))
+    }
+
+    pub fn failed(&self, name: &str) -> impl Fn(object_store::Error) -> StoreError + use<> {
+        let place = format!("{}/{name}", self.shown);
+        move |cause| StoreError::Failed { place: place.clone(), cause: Box::new(cause) }
+    }
+
+    pub async fn read(&self, name: &str) -> Result<Bytes> {
+        async { self.store.get(&self.file(name)).await?.bytes().await }.await.map_err(self.failed(name))
+    }
+
+    pub async fn read_if_exists(&self, name: &str) -> Result<Option<Bytes>> {
+        let read = async { self.store.get(&self.file(name)).await?.bytes().await };
+        unless_missing(read.await).map_err(self.failed(name))
+    }
+
+    pub async fn exists(&self, name: &str) -> Result<bool> {
+        Ok(unless_missing(self.store.head(&self.file(name)).await).map_err(self.failed(name))?.is_some())
+    }
+
+    pub async fn stream(&self, name: &str) -> Result<BoxStream<'static, Result<Bytes>>> {
+        let found = self.store.get(&self.file(name)).await.map_err(self.failed(name))?;
+        Ok(match found.payload {
+            // The store's own stream reads a local file 8 KB at a time.
+            object_store::GetResultPayload::File(file, _) => {
+                let failed = self.failed(name);
+                let chunks = tokio_util::io::ReaderStream::with_capacity(tokio::fs::File::from_std(file), 2 << 20);
+                chunks.map_err(move |cause| failed(super::local::io_error(cause))).boxed()
+            }
+            object_store::GetResultPayload::Stream(chunks) => chunks.map_err(self.failed(name)).boxed(),
+        })
+    }
+
+    pub async fn write(&self, name: &str, content: Bytes) -> Result<()> {
+        self.store.put(&self.file(name), content.into()).await.map(drop).map_err(self.failed(name))
+    }
+
+    /// Writes only if nothing has the name. True when the file now holds exactly `content`, whoever wrote it: a store
+    /// that retries a request may collide with its own first try.
+    pub async fn create(&self, name: &str, content: Bytes) -> Result<bool> {
+        match self.store.put_opts(&self.file(name), content.clone().into(), PutMode::Create.into()).await {
+            Ok(_) => Ok(true),
+            Err(object_store::Error::AlreadyExists { .. }) => Ok(self.read(name).await? == content),
+            Err(cause) => Err(self.failed(name)(cause)),
+        }
+    }
+
+    pub async fn upload(&self, name: &str, file: &LocalPath) -> Result<()> {
+        let copy = async {
+            let mut reader = tokio::io::BufReader::with_capacity(2 << 20, tokio::fs::File::open(file).await?);
+            let mut writer = BufWriter::new(Arc::clone(&self.store), self.file(name)).with_max_concurrency(2);
+            tokio::io::copy_buf(&mut reader, &mut writer).await?;
+            writer.shutdown().await
+        };
+        copy.await.map_err(|cause| self.failed(name)(super::local::io_error(cause)))
+    }
+
+    pub async fn delete(&self, name: &str) -> Result<()> {
+        unless_missing(self.store.delete(&self.file(name)).await).map(drop).map_err(self.failed(name))
+    }
+
+    /// The files exactly `depth` folders down, or at any depth, with their paths from here.
+    pub async fn list(&self, depth: Option<usize>) -> Result<Vec<(String, ObjectMeta)>> {
+        let listing = async {
+            let Some(depth) = depth else { return self.store.list(Some(&self.path)).try_collect::<Vec<_>>().await };
+            let (mut folders, mut files) = (vec![self.path.clone()], Vec::new());
+            for level in 0..=depth {
+                for folder in std::mem::take(&mut folders) {
+                    let found = self.store.list_with_delimiter(Some(&folder)).await?;
+                    folders.extend(found.common_prefixes);
+                    files.extend(found.objects.into_iter().filter(|_| level == depth));
+                }
+            }
+            Ok(files)
+        };
+        let files = listing.await.map_err(self.failed(""))?;
+        Ok(files.into_iter().filter_map(|file| Some((super::relative(&self.path, &file.location)?, file))).collect())
+    }
+}
+
+fn unless_missing<T>(result: object_store::Result<T>) -> object_store::Result<Option<T>> {
+    match result {
+        Err(object_store::Error::NotFound { .. }) => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+/// An object store's paths may hold no `..`.
+fn without_dots(path: &LocalPath) -> PathBuf {
+    path.components().fold(PathBuf::new(), |mut kept, part| {
+        if part == std::path::Component::ParentDir {
+            kept.pop();
+        } else {
+            kept.push(part);
+        }
+        kept
+    })
+}

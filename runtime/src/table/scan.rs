@@ -1,0 +1,118 @@
+//! Reads a snapshot in a DataFusion plan, opening only the files that the filters allow.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::arrow::array::BooleanArray;
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::catalog::Session;
+use datafusion::common::stats::Precision;
+use datafusion::common::{DFSchema, Statistics, project_schema};
+use datafusion::datasource::listing::PartitionedFile;
+use datafusion::datasource::physical_plan::{FileGroup, FileScanConfigBuilder, ParquetSource};
+use datafusion::datasource::source::DataSourceExec;
+use datafusion::datasource::{TableProvider, TableType, provider_as_source};
+use datafusion::error::Result as EngineResult;
+use datafusion::execution::context::ExecutionProps;
+use datafusion::execution::object_store::ObjectStoreUrl;
+use datafusion::logical_expr::utils::split_conjunction;
+use datafusion::logical_expr::{LogicalPlanBuilder, TableProviderFilterPushDown};
+use datafusion::physical_expr::create_physical_expr;
+use datafusion::physical_optimizer::pruning::PruningPredicateBuilder;
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::empty::EmptyExec;
+use datafusion::physical_plan::union::UnionExec;
+use datafusion::prelude::Expr;
+use itertools::Itertools;
+
+use super::{DataFile, KeySet, Snapshot};
+use crate::Result;
+
+impl Snapshot {
+    pub fn scan(&self) -> Result<LogicalPlanBuilder> {
+        Ok(LogicalPlanBuilder::scan("files", provider_as_source(Arc::new(self.clone())), None)?)
+    }
+
+    /// The files that may hold a row for which `condition` is true, and the others.
+    pub fn split_by(&self, condition: &Expr) -> (Self, Self) {
+        let mut possible = vec![true; self.files.len()];
+        // A condition that statistics cannot answer rules nothing out.
+        for allowed in split_conjunction(condition).into_iter().filter_map(|part| self.files_allowed_by(part)) {
+            possible.iter_mut().zip(allowed).for_each(|(possible, allowed)| *possible &= allowed);
+        }
+        self.split(&BooleanArray::from(possible))
+    }
+
+    fn files_allowed_by(&self, condition: &Expr) -> Option<Vec<bool>> {
+        if self.files.is_empty() {
+            return None;
+        }
+        if let Some((keys, parts)) = KeySet::in_condition(condition) {
+            return keys.files_that_may_hold(self, parts).ok();
+        }
+        let schema = DFSchema::try_from_qualified_schema("files", &self.schema).ok()?;
+        let condition = create_physical_expr(condition, &schema, &ExecutionProps::new(), &Default::default()).ok()?;
+        PruningPredicateBuilder::new()
+            .with_file_schema(Arc::clone(&self.schema))
+            .try_build(condition)
+            .ok()?
+            .prune(self)
+            .ok()
+    }
+
+    fn read_files(
+        &self,
+        state: &dyn Session,
+        files: &[&Arc<DataFile>],
+        columns: Option<&Vec<usize>>,
+    ) -> EngineResult<Arc<dyn ExecutionPlan>> {
+        let folder = &files[0].folder;
+        let url = ObjectStoreUrl::parse(format!("medal://{}", folder.store_id))?;
+        state.runtime_env().register_object_store(url.as_ref(), Arc::clone(&folder.store));
+        let entries = files.iter().map(|file| {
+            let mut entry = PartitionedFile::new("", file.bytes);
+            entry.object_meta.location = file.folder.file(&file.name);
+            entry
+        });
+        let entries: Vec<_> = entries.collect();
+        let groups = entries.chunks(entries.len().div_ceil(state.config().target_partitions()));
+        let mut statistics = Statistics::new_unknown(&self.schema);
+        statistics.num_rows = Precision::Inexact(files.iter().map(|file| file.rows()).sum());
+        let source = ParquetSource::new(Arc::clone(&self.schema)).with_metadata_size_hint(32 << 10);
+        let config = FileScanConfigBuilder::new(url, Arc::new(source))
+            .with_file_groups(groups.map(|group| FileGroup::new(group.to_vec())).collect())
+            .with_statistics(statistics)
+            .with_projection_indices(columns.cloned())?;
+        Ok(DataSourceExec::from_data_source(config.build()))
+    }
+}
+
+#[async_trait]
+impl TableProvider for Snapshot {
+    fn schema(&self) -> SchemaRef {
+        Arc::clone(&self.schema)
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Base
+    }
+
+    fn supports_filters_pushdown(&self, filters: &[&Expr]) -> EngineResult<Vec<TableProviderFilterPushDown>> {
+        Ok(vec![TableProviderFilterPushDown::Inexact; filters.len()])
+    }
+
+    async fn scan(
+        &self,
+        state: &dyn Session,
+        columns: Option<&Vec<usize>>,
+        filters: &[Expr],
+        _limit: Option<usize>,
+    ) -> EngineResult<Arc<dyn ExecutionPlan>> {
+        let kept = filters.iter().fold(self.clone(), |kept, filter| kept.split_by(filter).0);
+        if kept.files.is_empty() {
+            return Ok(Arc::new(EmptyExec::new(project_schema(&self.schema, columns)?)));
+        }
+        let by_store = kept.files.iter().into_group_map_by(|file| file.folder.store_id);
+        UnionExec::try_new(by_store.values().map(|files| self.read_files(state, files, columns)).try_collect()?)
+    }
+}

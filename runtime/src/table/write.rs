@@ -1,0 +1,170 @@
+//! Writes rows as Parquet files with statistics.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch};
+use datafusion::arrow::datatypes::{DataType, Schema, SchemaRef};
+use futures::future::{BoxFuture, FutureExt, try_join_all};
+use parquet::arrow::ArrowWriter;
+use parquet::arrow::arrow_writer::ArrowWriterOptions;
+use parquet::basic::{Compression, Encoding};
+use parquet::file::metadata::ParquetMetaData;
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use parquet::schema::types::ColumnPath;
+
+use super::{DataFile, FileStats, Snapshot};
+use crate::Result;
+use crate::engine::{Engine, bytes_of, spawn};
+use crate::store::Folder;
+
+/// Wide rows close a file before it has its full count of them.
+const FILE_BYTES: usize = 96 << 20;
+
+/// Cuts a stream of batches into files, in order, and encodes them side by side.
+pub(crate) struct Sink {
+    engine: Engine,
+    folder: Folder,
+    schema: SchemaRef,
+    waiting: Vec<RecordBatch>,
+    rows: usize,
+    bytes: usize,
+    files: Vec<BoxFuture<'static, Result<Arc<DataFile>>>>,
+}
+
+impl Sink {
+    pub fn new(engine: &Engine, folder: &Folder, schema: &SchemaRef) -> Self {
+        let (engine, folder, schema) = (engine.clone(), folder.clone(), Arc::clone(schema));
+        Self { engine, folder, schema, waiting: Vec::new(), rows: 0, bytes: 0, files: Vec::new() }
+    }
+
+    pub async fn push(&mut self, mut batch: RecordBatch) -> Result<()> {
+        while batch.num_rows() > 0 {
+            let taken = batch.slice(0, batch.num_rows().min(self.engine.file_rows - self.rows));
+            batch = batch.slice(taken.num_rows(), batch.num_rows() - taken.num_rows());
+            (self.rows, self.bytes) = (self.rows + taken.num_rows(), self.bytes + bytes_of(&taken));
+            self.waiting.push(taken);
+            if self.rows == self.engine.file_rows || self.bytes >= FILE_BYTES {
+                self.close_file().await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn close_file(&mut self) -> Result<()> {
+        let (batches, folder, schema) =
+            (std::mem::take(&mut self.waiting), self.folder.clone(), Arc::clone(&self.schema));
+        (self.rows, self.bytes) = (0, 0);
+        let slot = self.engine.slot().await?;
+        let write = async move {
+            let _slot = slot;
+            write_file(&folder, &schema, batches).await
+        };
+        self.files.push(spawn(write).boxed());
+        Ok(())
+    }
+
+    pub async fn finish(mut self) -> Result<Snapshot> {
+        if self.rows > 0 {
+            self.close_file().await?;
+        }
+        Ok(Snapshot { files: try_join_all(self.files).await?, schema: self.schema })
+    }
+}
+
+/// One file of one row group.
+pub(crate) async fn write_file(
+    folder: &Folder,
+    schema: &SchemaRef,
+    batches: Vec<RecordBatch>,
+) -> Result<Arc<DataFile>> {
+    let (content, metadata) = encode(schema, batches)?;
+    store(folder, schema, content, &metadata).await
+}
+
+pub(super) fn encode(schema: &SchemaRef, batches: Vec<RecordBatch>) -> Result<(Vec<u8>, ParquetMetaData)> {
+    let properties = properties(schema, batches.iter().max_by_key(|batch| batch.num_rows()));
+    let options = ArrowWriterOptions::new().with_properties(properties).with_skip_arrow_metadata(true);
+    let mut content = Vec::with_capacity(batches.iter().map(bytes_of).sum::<usize>() + 4096);
+    let mut writer = ArrowWriter::try_new_with_options(&mut content, Arc::clone(schema), options)?;
+    for batch in batches {
+        writer.write(&super::conform(&batch, schema)?)?;
+    }
+    let metadata = writer.close()?;
+    Ok((content, metadata))
+}
+
+pub(super) async fn store(
+    folder: &Folder,
+    schema: &Schema,
+    content: Vec<u8>,
+    metadata: &ParquetMetaData,
+) -> Result<Arc<DataFile>> {
+    let (name, bytes) = (format!("{}{}.parquet", DataFile::OWN_PREFIX, uuid::Uuid::new_v4()), content.len() as u64);
+    folder.write(&name, content.into()).await?;
+    Ok(Arc::new(DataFile { folder: folder.clone(), name, bytes, stats: FileStats::of(schema, metadata)? }))
+}
+
+impl DataFile {
+    /// Starts the name of every file that medal writes.
+    pub const OWN_PREFIX: &str = "medal-";
+}
+
+/// Chooses each column's encoding from a sample, since building a dictionary that is then abandoned costs the most.
+fn properties(schema: &Schema, sample: Option<&RecordBatch>) -> WriterProperties {
+    let mut properties = WriterProperties::builder()
+        .set_compression(Compression::SNAPPY)
+        .set_statistics_enabled(EnabledStatistics::Chunk)
+        .set_offset_index_disabled(true)
+        .set_max_row_group_row_count(None)
+        .set_data_page_row_count_limit(1 << 16)
+        .set_write_batch_size(8192)
+        .set_coerce_types(true);
+    for field in schema.fields() {
+        let path = || ColumnPath::new(vec![field.name().clone()]);
+        let values = sample.and_then(|sample| sample.column_by_name(field.name()));
+        properties = match field.data_type() {
+            DataType::Int8
+            | DataType::Int16
+            | DataType::Int32
+            | DataType::Int64
+            | DataType::Date32
+            | DataType::Timestamp(..)
+            | DataType::Decimal128(2..=18, _) => properties
+                .set_column_dictionary_enabled(path(), false)
+                .set_column_encoding(path(), Encoding::DELTA_BINARY_PACKED),
+            DataType::Utf8 => match values.map(text_kind) {
+                Some(Text::Hashes) => properties
+                    .set_column_dictionary_enabled(path(), false)
+                    .set_column_compression(path(), Compression::UNCOMPRESSED),
+                Some(Text::Varied) => properties.set_column_dictionary_enabled(path(), false),
+                Some(Text::RepeatedHashes) => properties
+                    .set_column_dictionary_page_size_limit(path(), 16 << 20)
+                    .set_column_compression(path(), Compression::UNCOMPRESSED),
+                Some(Text::Repeated) | None => properties,
+            },
+            _ => properties,
+        };
+    }
+    properties.build()
+}
+
+enum Text {
+    Repeated,
+    Varied,
+    RepeatedHashes,
+    Hashes,
+}
+
+fn text_kind(values: &ArrayRef) -> Text {
+    let sample: Vec<&str> = values.as_string_opt::<i32>().into_iter().flatten().flatten().take(1024).collect();
+    let repeated = sample.iter().collect::<HashSet<_>>().len() * 10 <= sample.len() * 9;
+    let hashes = !sample.is_empty()
+        && sample.iter().take(16).all(|text| text.len() >= 32 && text.bytes().all(|byte| byte.is_ascii_hexdigit()));
+    match (repeated, hashes) {
+        (true, true) => Text::RepeatedHashes,
+        (true, false) => Text::Repeated,
+        (false, true) => Text::Hashes,
+        (false, false) => Text::Varied,
+    }
+}
