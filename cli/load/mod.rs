@@ -1,14 +1,128 @@
-//! The load commands.
+//! The commands that load the lake and read it.
+
+mod arrivals;
+mod continuous;
+mod progress;
+mod query;
+mod rebuild;
+mod run;
+mod summary;
+mod verify;
 
 use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::Duration;
 
-use crate::Global;
+use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime, Utc};
+use medal_runtime::{Lake, Location, Options, Request, Staged};
+use miette::IntoDiagnostic;
+
+use self::progress::Display;
+pub use self::summary::{LogFormat, table};
+use crate::{Global, project};
 
 #[derive(clap::Subcommand)]
-pub enum Command {}
+pub enum Command {
+    /// Load what is new under the deployed plan
+    #[command(after_help = "Example:\n  medal run --select +gold.factSales")]
+    Run(run::Args),
+    /// Run Spark SQL over the lake
+    #[command(
+        after_help = "Example:\n  medal query --at 2026-02-15 'select * from silver.custtable where sys_isactive'"
+    )]
+    Query(query::Args),
+    /// Derive silver again from bronze, or gold from silver
+    #[command(after_help = "Example:\n  medal rebuild gold.dimCustomer")]
+    Rebuild(rebuild::Args),
+    /// Rebuild every table aside, and report the rows that differ
+    #[command(after_help = "Example:\n  medal verify --env prod")]
+    Verify(verify::Args),
+    /// List arrivals, and decide on held ones
+    #[command(subcommand, after_help = "Example:\n  medal arrivals accept landing/custtable/2026-03-01.csv")]
+    Arrivals(arrivals::Command),
+}
 
 impl Command {
-    pub async fn run(self, _global: &Global) -> miette::Result<ExitCode> {
-        match self {}
+    pub async fn run(self, global: &Global) -> miette::Result<ExitCode> {
+        match self {
+            Self::Run(args) => args.run(global).await,
+            Self::Query(args) => args.run(global).await,
+            Self::Rebuild(args) => args.run(global).await,
+            Self::Verify(args) => args.run(global).await,
+            Self::Arrivals(command) => command.run(global).await,
+        }
     }
+}
+
+/// The options of every command that writes to the lake.
+#[derive(clap::Args, Clone, Default)]
+pub struct Writing {
+    /// How long to wait for another run to finish, such as 10m
+    #[arg(long, value_name = "TIME", default_value = "0s", value_parser = humantime::parse_duration)]
+    pub lock_timeout: Duration,
+    /// How to write progress and the summary
+    #[arg(long, value_enum, default_value_t)]
+    pub log_format: LogFormat,
+}
+
+pub async fn open(global: &Global, writing: &Writing) -> miette::Result<Lake> {
+    let site = project::site(global)?;
+    let location = |lake, layers, upstream| Location { lake, layers, upstream, project_dir: site.project_dir.clone() };
+    let upstream = site.upstream.map(|upstream| Box::new(location(upstream.lake, upstream.layers, None)));
+    let mut options = Options::default();
+    options.threads = global.threads.map_or(options.threads, usize::from);
+    options.memory_limit = global.memory_limit.unwrap_or(options.memory_limit);
+    options.lock_timeout = writing.lock_timeout;
+    Lake::open(&location(site.lake, site.layers, upstream), &options).await.into_diagnostic()
+}
+
+/// Stages a run, showing its progress. A signal stops it, which leaves the lake as it was.
+pub async fn stage(lake: &Lake, request: Request, writing: &Writing) -> miette::Result<Staged> {
+    let staging = lake.stage(request, Arc::new(Display::new(writing.log_format)));
+    unless_stopped(staging).await?.into_diagnostic()
+}
+
+/// Stages a run, commits it unless it is aside, and prints its summary. Exits 1 if a step failed or an arrival is held.
+pub async fn execute(lake: &Lake, request: Request, writing: &Writing) -> miette::Result<ExitCode> {
+    finish(stage(lake, request, writing).await?, writing).await
+}
+
+async fn finish(staged: Staged, writing: &Writing) -> miette::Result<ExitCode> {
+    let report = staged.report().clone();
+    let published = staged.commit().await.into_diagnostic()?;
+    summary::print(&report, published, writing.log_format)?;
+    Ok(if report.has_failures() || !report.held.is_empty() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
+
+pub async fn unless_stopped<T>(work: impl Future<Output = T>) -> miette::Result<T> {
+    tokio::select! {
+        biased;
+        () = stop_signal() => Err(miette::miette!("stopped by a signal, before anything was committed")),
+        done = work => Ok(done),
+    }
+}
+
+/// Ctrl-C, or the signal with which a scheduler stops a job.
+async fn stop_signal() {
+    #[cfg(unix)]
+    if let Ok(mut terminate) = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate()) {
+        return tokio::select! {
+            _ = terminate.recv() => (),
+            Ok(()) = tokio::signal::ctrl_c() => (),
+        };
+    }
+    if tokio::signal::ctrl_c().await.is_err() {
+        std::future::pending().await
+    }
+}
+
+/// Reads `--at`. A time without an offset is UTC.
+pub fn time(text: &str) -> Result<DateTime<Utc>, &'static str> {
+    let with_t = text.trim().replacen(' ', "T", 1);
+    let naive = (with_t.parse::<NaiveDateTime>().ok())
+        .or_else(|| NaiveDateTime::parse_from_str(&with_t, "%Y-%m-%dT%H:%M").ok())
+        .or_else(|| Some(with_t.parse::<NaiveDate>().ok()?.and_time(NaiveTime::MIN)));
+    let time = naive.map(|time| time.and_utc()).or_else(|| with_t.parse().ok());
+    time.filter(|time| (1900..9999).contains(&chrono::Datelike::year(time)))
+        .ok_or("write a time such as 2026-03-01 or 2026-03-01T09:30:00, from 1900 to 9998")
 }

@@ -1,0 +1,114 @@
+//! `medal query`.
+
+use std::process::ExitCode;
+
+use chrono::{DateTime, Utc};
+use datafusion::arrow::array::{AsArray, RecordBatch};
+use datafusion::arrow::datatypes::DataType;
+use futures::TryStreamExt;
+use medal_runtime::{Answer, Error};
+use miette::{IntoDiagnostic, LabeledSpan, NamedSource, Report, miette};
+use serde_json::json;
+
+use crate::Global;
+use crate::output::{note, print};
+
+/// A table is laid out in memory, and is for reading. The other formats stream any number of rows.
+const TABLE_ROWS: usize = 10_000;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// One Spark SQL query
+    #[arg(allow_hyphen_values = true)]
+    sql: String,
+    #[arg(long, value_enum, default_value_t = Format::Table)]
+    format: Format,
+    /// Set @loaddatetime, and show silver as it then stood
+    #[arg(long, value_name = "TIME", value_parser = super::time)]
+    at: Option<DateTime<Utc>>,
+}
+
+#[derive(clap::ValueEnum, Clone, Copy)]
+enum Format {
+    Table,
+    Csv,
+    /// One object per line
+    Json,
+}
+
+type Row = Vec<Option<String>>;
+
+impl Args {
+    pub async fn run(self, global: &Global) -> miette::Result<ExitCode> {
+        let lake = super::open(global, &super::Writing::default()).await?;
+        let Answer { columns, mut rows } = lake.query(&self.sql, self.at).await.map_err(|error| self.explain(error))?;
+        let names = || columns.iter().map(|(name, _)| name.as_str());
+        let mut shown = Vec::new();
+        if matches!(self.format, Format::Csv) {
+            print(csv_lines(&[names().map(|name| Some(name.to_owned())).collect()])?)?;
+        }
+        while shown.len() <= TABLE_ROWS
+            && let Some(batch) = rows.try_next().await.into_diagnostic()?
+        {
+            let rows = texts(&batch)?;
+            match self.format {
+                Format::Table => shown.extend(rows),
+                Format::Csv => print(csv_lines(&rows)?)?,
+                Format::Json => print(rows.iter().map(|row| json_line(&columns, row)).collect::<String>())?,
+            }
+        }
+        if matches!(self.format, Format::Table) {
+            let is_cut = shown.len() > TABLE_ROWS;
+            let cells = shown
+                .into_iter()
+                .take(TABLE_ROWS)
+                .map(|row| row.into_iter().map(|cell| cell.unwrap_or("NULL".into())).collect());
+            print(super::table(names(), cells, |place| columns[place].1.is_numeric()))?;
+            if is_cut {
+                note(format_args!("Only the first {TABLE_ROWS} rows are shown: use --format csv for all."));
+            }
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+
+    fn explain(&self, error: Error) -> Report {
+        let Error::Sql(errors) = &error else { return miette!("{error}") };
+        let labels: Vec<LabeledSpan> =
+            errors.iter().filter_map(|error| Some(LabeledSpan::underline(error.span.clone()?))).collect();
+        let report = match errors.iter().find_map(|error| error.help.as_ref()) {
+            Some(help) => miette!(labels = labels, help = help, "{error}"),
+            None => miette!(labels = labels, "{error}"),
+        };
+        report.with_source_code(NamedSource::new("query", self.sql.clone()))
+    }
+}
+
+/// Each value as Spark's `cast(x as string)` spells it.
+fn texts(batch: &RecordBatch) -> miette::Result<Vec<Row>> {
+    let mut rows = vec![Row::new(); batch.num_rows()];
+    for values in batch.columns() {
+        let texts = medal_sql::cast(values, &DataType::Utf8).into_diagnostic()?;
+        rows.iter_mut().zip(texts.as_string::<i32>()).for_each(|(row, text)| row.push(text.map(str::to_owned)));
+    }
+    Ok(rows)
+}
+
+fn csv_lines(rows: &[Row]) -> miette::Result<String> {
+    let mut writer = csv::Writer::from_writer(Vec::new());
+    rows.iter()
+        .try_for_each(|row| writer.write_record(row.iter().map(|cell| cell.as_deref().unwrap_or_default())))
+        .into_diagnostic()?;
+    String::from_utf8(writer.into_inner().into_diagnostic()?).into_diagnostic()
+}
+
+/// Written by hand, because two columns may share a name and a number keeps Spark's digits.
+fn json_line(columns: &[(String, DataType)], row: &Row) -> String {
+    let member = |((name, data_type), cell): (&(String, DataType), &Option<String>)| {
+        let is_number = |text: &&String| {
+            data_type.is_integer() || data_type.is_floating() && text.parse().is_ok_and(f64::is_finite)
+        };
+        let bare = cell.as_ref().filter(|text| is_number(text) || *data_type == DataType::Boolean);
+        format!("{}:{}", json!(name), bare.cloned().unwrap_or_else(|| json!(cell).to_string()))
+    };
+    format!("{{{}}}\n", columns.iter().zip(row).map(member).collect::<Vec<_>>().join(","))
+}

@@ -1,0 +1,50 @@
+//! `medal run`.
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use medal_runtime::{Lake, Request};
+use miette::IntoDiagnostic;
+
+use super::Writing;
+use crate::Global;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The run's time: a file dated later waits [default: now]
+    #[arg(long, value_name = "TIME", value_parser = super::time)]
+    at: Option<DateTime<Utc>>,
+    /// Only these tables: gold.factSales, +gold.factSales, silver.custtable+, gold.*
+    #[arg(long, value_name = "TABLES", num_args = 1..)]
+    select: Vec<String>,
+    /// Go on loading until stopped
+    #[arg(long, conflicts_with = "at")]
+    continuous: bool,
+    /// The time from one batch to the next
+    #[arg(long, value_name = "TIME", default_value = "10s", requires = "continuous", value_parser = humantime::parse_duration)]
+    pub interval: Duration,
+    #[command(flatten)]
+    pub writing: Writing,
+}
+
+impl Args {
+    pub async fn run(self, global: &Global) -> miette::Result<ExitCode> {
+        let lake = super::open(global, &self.writing).await?;
+        if self.continuous {
+            return super::continuous::run(lake, &self).await;
+        }
+        super::execute(&lake, self.request(&lake).await?, &self.writing).await
+    }
+
+    pub async fn request(&self, lake: &Lake) -> miette::Result<Request> {
+        let mut request = Request::new("run", Utc::now());
+        request.at = self.at;
+        if !self.select.is_empty()
+            && let Some(plan) = lake.deployed_plan().await.into_diagnostic()?
+        {
+            request.select = Some(medal_compiler::select(&plan, &self.select)?);
+        }
+        Ok(request)
+    }
+}

@@ -1,0 +1,6 @@
+//! Drives the `medal` binary in throwaway projects.
+
+mod harness;
+mod review;
+mod sources;
+mod upkeep;

@@ -1,0 +1,1 @@
+//! validate, plan, apply, lineage and test.
