@@ -1,0 +1,146 @@
+//! From a syntax tree to a resolved and coerced DataFusion plan.
+
+mod call;
+mod decorrelate;
+mod expression;
+mod from;
+mod group;
+mod names;
+mod nodes;
+mod pivot;
+mod query;
+mod select;
+mod sets;
+mod subquery;
+mod window;
+
+use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
+
+use datafusion::arrow::datatypes::{DataType, Schema, SchemaRef};
+use datafusion::common::Column;
+use datafusion::logical_expr::{Expr, LogicalPlan};
+
+use crate::error::{ErrorKind, Result, SqlError};
+use crate::syntax::{self, Script, with_stack};
+use crate::typed::Typed;
+use names::{Attribute, Names, Relation};
+
+/// What a script may refer to.
+pub struct Scope<'a> {
+    /// The columns of a table, from its schema and name in lower case.
+    pub table: &'a (dyn Fn(&str, &str) -> Option<SchemaRef> + Sync),
+    /// By name in lower case without the `@`: a literal, or a typed placeholder that stays in the plan.
+    pub parameters: &'a BTreeMap<String, Expr>,
+    /// Refuses `now()`, `rand()` and their like.
+    pub deterministic: bool,
+}
+
+/// A planned query.
+#[derive(Debug, Clone)]
+pub struct Query {
+    /// Resolved and coerced, but not optimised. A table is a scan named `schema.name`, with columns in lower case.
+    pub plan: LogicalPlan,
+    /// The names of the plan's columns, as the SQL spells them.
+    pub names: Vec<String>,
+}
+
+/// Plans a script. It reports every unknown name, or else the first other fault.
+pub fn plan_query(script: &Script, scope: &Scope) -> Result<Query, Vec<SqlError>> {
+    let mut analyzer = Analyzer::new(&script.text, scope);
+    let planned = with_stack(|| {
+        for view in &script.views {
+            analyzer.define(view, false)?;
+        }
+        analyzer.query(&script.query)
+    });
+    let relation = analyzer.finish(planned)?;
+    Ok(Query { names: relation.visible().map(|column| column.name.clone()).collect(), plan: relation.plan })
+}
+
+/// Plans one deterministic expression over a row. Its columns are unqualified, and spelled as in `columns`.
+pub fn plan_expression(
+    sql: &str,
+    columns: &Schema,
+    parameters: &BTreeMap<String, Expr>,
+) -> Result<(Expr, DataType), SqlError> {
+    let parsed = syntax::parse_expression(sql)?;
+    let scope = Scope { table: &|_, _| None, parameters, deterministic: true };
+    let columns = columns
+        .fields()
+        .iter()
+        .map(|field| Attribute::new(field.name(), Column::new_unqualified(field.name()), field.data_type().clone()));
+    let columns: Vec<_> = columns.collect();
+    let mut analyzer = Analyzer::new(sql, &scope);
+    let planned =
+        analyzer.expression(&parsed, Names { subqueries: false, ..Names::of(&columns, "a check of one row") });
+    let typed = analyzer.finish(planned).map_err(|mut errors| errors.swap_remove(0))?;
+    Ok((typed.expr, typed.data_type))
+}
+
+/// The bytes of the SQL that name this use of a column in a plan.
+pub fn column_span(column: &Column) -> Option<Range<usize>> {
+    column.spans.first().map(|span| span.start.column as usize..span.end.column as usize)
+}
+
+struct Analyzer<'a> {
+    text: &'a str,
+    scope: &'a Scope<'a>,
+    /// Views and common table expressions, the innermost last.
+    defined: Vec<(String, Relation)>,
+    /// The columns of the query around a subquery.
+    outer: Vec<Attribute>,
+    /// The parameters of the lambdas that are open.
+    variables: Vec<(String, Typed)>,
+    /// The qualifiers that the open `from` clauses have given to DataFusion, which must differ.
+    qualifiers: Vec<String>,
+    /// The type of each column that has been read.
+    types: HashMap<Column, DataType>,
+    /// Unknown names. The analysis goes on past them, to find the rest.
+    unknown: Vec<SqlError>,
+    /// The number of names made up so far.
+    made: usize,
+    now: Option<i64>,
+}
+
+impl<'a> Analyzer<'a> {
+    fn new(text: &'a str, scope: &'a Scope<'a>) -> Self {
+        Self {
+            text,
+            scope,
+            defined: Vec::new(),
+            outer: Vec::new(),
+            variables: Vec::new(),
+            qualifiers: Vec::new(),
+            types: HashMap::new(),
+            unknown: Vec::new(),
+            made: 0,
+            now: None,
+        }
+    }
+
+    /// A name for a column or a relation that the SQL does not name.
+    fn fresh(&mut self, kind: &str) -> String {
+        self.made += 1;
+        format!("__{kind}{}", self.made)
+    }
+
+    /// Notes an unknown name, and gives a null to stand for it.
+    fn stand_in(&mut self, error: SqlError) -> Typed {
+        if !self.unknown.contains(&error) {
+            self.unknown.push(error);
+        }
+        Typed::null(&DataType::Null)
+    }
+
+    /// After an unknown name, another fault may be only the doing of its stand-in.
+    fn finish<T>(mut self, outcome: Result<T>) -> Result<T, Vec<SqlError>> {
+        match outcome {
+            Ok(planned) if self.unknown.is_empty() => return Ok(planned),
+            Err(error) if self.unknown.is_empty() || error.kind == ErrorKind::UnknownTable => self.unknown.push(error),
+            _ => {}
+        }
+        self.unknown.sort_by_key(|error| error.span.as_ref().map(|span| span.start));
+        Err(self.unknown)
+    }
+}

@@ -1,0 +1,156 @@
+//! `over (…)`, and the nodes that compute window functions.
+
+use datafusion::arrow::datatypes::{DataType, IntervalMonthDayNano};
+use datafusion::common::ScalarValue;
+use datafusion::logical_expr::expr::Sort;
+use datafusion::logical_expr::{Expr, LogicalPlan, WindowFrame, WindowFrameBound, WindowFrameUnits};
+
+use super::names::{Names, same};
+use super::{Analyzer, nodes};
+use crate::error::{ErrorKind, Result, SqlError};
+use crate::functions::window::Over;
+use crate::syntax::ast::{self, Bound, Window};
+use crate::time::DAY;
+use crate::typed::Typed;
+use crate::types;
+
+impl Analyzer<'_> {
+    /// The window of a call. One that `ranks` needs an order.
+    pub(super) fn over(&mut self, call: &ast::Call, names: Names, ranks: bool) -> Result<Over> {
+        let name = &call.name.text;
+        let misplaced = |message: String| SqlError::new(ErrorKind::Grouping, message);
+        let mut window = call.over.as_ref().ok_or_else(|| misplaced(format!("`{name}` needs `over (…)`")))?;
+        let named = names.windows.ok_or_else(|| {
+            misplaced(format!("a window function cannot stand in {}", names.clause))
+                .help("compute it in a subquery, or filter with `qualify`")
+        })?;
+        for _ in 0..=named.len() {
+            if let Window::Named(wanted) = window {
+                let found = named.iter().find(|(known, _)| same(&known.text, &wanted.text));
+                window = &found
+                    .ok_or_else(|| misplaced(format!("there is no window `{}`", wanted.text)).at(&wanted.span))?
+                    .1;
+            }
+        }
+        let Window::Inline { partition, order, frame } = window else {
+            return Err(misplaced("this window is defined by itself".into()));
+        };
+        if ranks && order.is_empty() {
+            return Err(misplaced(format!("the window of `{name}` needs an `order by`")));
+        }
+        let partition = partition.iter().map(|key| Ok(self.key(key, names)?.expr)).collect::<Result<_>>()?;
+        let (keys, mut order): (Vec<_>, Vec<_>) =
+            order.iter().map(|key| self.sort_key(key, names)).collect::<Result<_>>()?;
+        let frame = self.frame(frame.as_ref(), &keys, &mut order)?;
+        Ok(Over { partition, order, frame, ignore_nulls: call.ignore_nulls == Some(true) })
+    }
+
+    fn frame(&mut self, frame: Option<&ast::Frame>, keys: &[Typed], order: &mut [Sort]) -> Result<WindowFrame> {
+        let whole = WindowFrame::new(None);
+        let Some(frame) = frame else { return Ok(if keys.is_empty() { whole } else { WindowFrame::new(Some(false)) }) };
+        if let (Bound::Preceding(None), Bound::Following(None)) = (&frame.start, &frame.end) {
+            return Ok(whole);
+        } else if !frame.rows && keys.is_empty() {
+            return Err(SqlError::syntax("a `range` frame needs an `order by`"));
+        }
+        let mut bound = |bound: &Bound| {
+            let (Bound::Preceding(offset) | Bound::Following(offset)) = bound else {
+                return Ok((WindowFrameBound::CurrentRow, 0.0));
+            };
+            let (value, size) = match offset {
+                None => (ScalarValue::UInt64(None), f64::INFINITY),
+                Some(offset) => {
+                    let value = self.expression(offset, Names::of(&[], "a window frame"))?;
+                    distance(value, frame.rows, keys, order).map_err(|error| error.at(&offset.span))?
+                }
+            };
+            Ok::<_, SqlError>(match bound {
+                Bound::Preceding(_) => (WindowFrameBound::Preceding(value), -size),
+                _ => (WindowFrameBound::Following(value), size),
+            })
+        };
+        let ((start, from), (end, to)) = (bound(&frame.start)?, bound(&frame.end)?);
+        if from > to || from == f64::INFINITY || to == f64::NEG_INFINITY {
+            return Err(SqlError::syntax("this window frame ends before it starts"));
+        }
+        Ok(WindowFrame::new_bounds(
+            if frame.rows { WindowFrameUnits::Rows } else { WindowFrameUnits::Range },
+            start,
+            end,
+        ))
+    }
+
+    /// Computes the window functions in `exprs`, and leaves columns in their place.
+    pub(super) fn windows(&mut self, mut plan: LogicalPlan, exprs: &mut [&mut Expr]) -> Result<LogicalPlan> {
+        // One function may take another's result through an alias, so the innermost go first.
+        while exprs.iter().any(|expr| nodes::contains(expr, nodes::is_window)) {
+            let mut found: Vec<(Expr, String)> = Vec::new();
+            for expr in exprs.iter_mut() {
+                nodes::rewrite(expr, |part| {
+                    let innermost = nodes::is_window(part)
+                        && !nodes::contains(part, |inner| nodes::is_window(inner) && !std::ptr::eq(inner, part));
+                    Ok(innermost.then(|| self.slot(&mut found, part, "window")))
+                })?;
+            }
+            while let Some((Expr::WindowFunction(first), _)) = found.first().cloned() {
+                let alike = found.extract_if(.., |(other, _)| {
+                    matches!(other, Expr::WindowFunction(other) if other.params.partition_by == first.params.partition_by && other.params.order_by == first.params.order_by)
+                });
+                plan = nodes::window(plan, alike.map(|(function, name)| function.alias(name)).collect())?;
+            }
+        }
+        Ok(plan)
+    }
+
+    /// The column that will hold an expression, which is added to `found` unless it is there.
+    pub(super) fn slot(&mut self, found: &mut Vec<(Expr, String)>, expr: &Expr, kind: &str) -> Expr {
+        let index = found.iter().position(|(known, _)| known == expr).unwrap_or_else(|| {
+            found.push((expr.clone(), self.fresh(kind)));
+            found.len() - 1
+        });
+        nodes::column(&found[index].1)
+    }
+}
+
+/// A frame's offset as DataFusion takes it, and its rough size.
+fn distance(offset: Typed, rows: bool, keys: &[Typed], order: &mut [Sort]) -> Result<(ScalarValue, f64)> {
+    let size =
+        match offset.clone().with_units(None).cast(&DataType::Decimal128(38, 6)).cast(&DataType::Float64).constant() {
+            Some(ScalarValue::Float64(Some(size))) if size >= 0.0 => size,
+            _ => return Err(SqlError::mistyped("a frame's offset must be a constant that is not negative")),
+        };
+    if rows {
+        return Ok((ScalarValue::UInt64(Some(offset.constant_int("a number of rows")? as u64)), size));
+    }
+    let [key] = keys else {
+        return Err(SqlError::syntax("a `range` frame with an offset needs exactly one `order by` key"));
+    };
+    let interval = |months, micros: i64| {
+        ScalarValue::IntervalMonthDayNano(Some(IntervalMonthDayNano::new(
+            months,
+            (micros / DAY) as i32,
+            micros % DAY * 1000,
+        )))
+    };
+    let (compared, value) = match (&key.data_type, offset.constant()) {
+        (from, Some(ScalarValue::IntervalYearMonth(Some(months)))) if types::is_datetime(from) => {
+            (types::LOCAL_TIMESTAMP, Some(interval(months, 0)))
+        }
+        (from, Some(ScalarValue::DurationMicrosecond(Some(micros)))) if types::is_datetime(from) => {
+            (types::LOCAL_TIMESTAMP, Some(interval(0, micros)))
+        }
+        (DataType::Date32, Some(ScalarValue::Int32(Some(days)))) => {
+            (types::LOCAL_TIMESTAMP, Some(interval(0, i64::from(days).saturating_mul(DAY))))
+        }
+        (from, _) if from.is_numeric() && offset.data_type.is_numeric() => {
+            let wide = if from.is_integer() { DataType::Int64 } else { from.clone() };
+            (wide.clone(), offset.clone().cast(&wide).constant())
+        }
+        _ => (DataType::Null, None),
+    };
+    let mismatch =
+        || SqlError::mistyped(format!("a range over {} cannot be measured in {}", key.type_name(), offset.type_name()));
+    let value = value.ok_or_else(mismatch)?;
+    order[0].expr = key.clone().cast(&compared).expr;
+    Ok((value, size))
+}

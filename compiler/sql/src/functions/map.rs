@@ -1,0 +1,160 @@
+//! Maps. A key is never null, and never there twice.
+
+use std::collections::HashSet;
+use std::ops::Range;
+
+use datafusion::arrow::array::{ArrayRef, StringArray};
+use datafusion::arrow::datatypes::DataType::{self, *};
+use datafusion::error::Result as Computed;
+
+use super::Form::{Built, Kernel};
+use super::array::{self, Elements, element_type};
+use super::{Call, Function, apply, pattern};
+use crate::cast::text::shown;
+use crate::error::{Result, SqlError};
+use crate::kernel::nested::{self, Lengths};
+use crate::kernel::{Args, Compute, Nulls, fault};
+use crate::typed::{Typed, common_type, unify};
+use crate::types;
+
+type Span = Range<usize>;
+
+pub const FUNCTIONS: &[Function] = &[
+    Function("map([key], [value], ...)", Built(of)),
+    Function("map_from_arrays(array, array)", Built(from_arrays)),
+    Function("map_from_entries(array)", Built(from_entries)),
+    Function("map_concat(map, ...)", Built(concat)),
+    Function("str_to_map(string, [string = ','], [string = ':']) -> map<string,string>", Kernel(from_text)),
+    Function("map_keys(map)", Built(|call| part(entry(&call.args[0]).0, call, |args| parts(args, Some(0))))),
+    Function("map_values(map)", Built(|call| part(entry(&call.args[0]).1, call, |args| parts(args, Some(1))))),
+    Function(
+        "map_entries(map)",
+        Built(|call| {
+            let (key, value) = entry(&call.args[0]);
+            part(types::structure([("key", key), ("value", value)]), call, |args| parts(args, None))
+        }),
+    ),
+    Function(
+        "map_contains_key(map, key) -> boolean?",
+        Built(|call| {
+            let [map, key] = call.take();
+            apply("array_contains", [apply("map_keys", [map])?, key])
+        }),
+    ),
+];
+
+pub fn entry(map: &Typed) -> (DataType, DataType) {
+    types::entry_of(&map.data_type).map_or((Null, Null), |(key, value)| (key.clone(), value.clone()))
+}
+
+fn map_type(key: DataType, value: DataType) -> Result<DataType> {
+    if !types::is_ordered(&key) {
+        return Err(SqlError::mistyped(format!("a map's key cannot be a {}", types::type_name(&key))));
+    }
+    Ok(types::map(key, value))
+}
+
+fn build(returns: &DataType, lengths: &Lengths, keys: ArrayRef, values: ArrayRef) -> Computed<ArrayRef> {
+    let elements = Elements::new(keys.clone())?;
+    let mut places = 0..keys.len();
+    for length in lengths.iter().flatten() {
+        let mut seen = HashSet::new();
+        for place in places.by_ref().take(*length) {
+            if elements.is_null(place) {
+                return Err(fault!("a map's key cannot be null"));
+            } else if !seen.insert(elements.key(place)) {
+                return Err(fault!("a map cannot have the key {} twice", shown(&keys, place)));
+            }
+        }
+    }
+    let count = keys.len();
+    nested::assemble(returns, lengths, nested::structs(returns, vec![keys, values], None, count)?)
+}
+
+fn of(call: Call) -> Result<Typed> {
+    if call.args.len() % 2 == 1 {
+        return Err(SqlError::mistyped("`map` takes a value after each key"));
+    }
+    let side = |first| array::of(call.args.iter().skip(first).step_by(2).cloned().collect());
+    from_arrays(Call { name: "map", args: vec![side(0)?, side(1)?] })
+}
+
+fn from_arrays(call: Call) -> Result<Typed> {
+    let returns = map_type(element_type(&call.args[0]), element_type(&call.args[1]))?;
+    call.kernel(returns, |args| {
+        let (lengths, pairs) = args.chosen(|(keys, values): (Span, Span), pairs| match (keys.len(), values.len()) {
+            (left, right) if left != right => Err(fault!("a map cannot have {left} keys and {right} values")),
+            _ => Ok(pairs.extend(keys.zip(values))),
+        })?;
+        let keys = nested::pick(&args.elements(0), pairs.iter().map(|pair| Some(pair.0)))?;
+        build(&args.returns, &lengths, keys, nested::pick(&args.elements(1), pairs.iter().map(|pair| Some(pair.1)))?)
+    })
+}
+
+fn from_entries(call: Call) -> Result<Typed> {
+    let returns = match element_type(&call.args[0]) {
+        Struct(fields) if fields.len() == 2 => map_type(fields[0].data_type().clone(), fields[1].data_type().clone())?,
+        _ => return Err(call.mistyped()),
+    };
+    call.kernel_with(Nulls::Maybe, returns, |args| {
+        let (read, present) = (args.reader::<Span>(0)?, nested::presence(&args.elements(0)));
+        let spans: Vec<_> = (0..args.rows).map(|row| read(row).filter(|span| span.clone().all(&present))).collect();
+        let lengths = spans.iter().map(|span| span.as_ref().map(Span::len)).collect();
+        let entries = nested::pick(&args.elements(0), spans.into_iter().flatten().flatten().map(Some))?;
+        build(&args.returns, &lengths, nested::field(&entries, 0)?, nested::field(&entries, 1)?)
+    })
+}
+
+fn concat(call: Call) -> Result<Typed> {
+    let returns = common_type(&call.args)?;
+    Call { name: call.name, args: unify(call.args)? }.kernel(returns, |args| {
+        let (lengths, entries) = array::joined(args)?;
+        build(&args.returns, &lengths, nested::field(&entries, 0)?, nested::field(&entries, 1)?)
+    })
+}
+
+fn from_text(args: &Args) -> Computed<ArrayRef> {
+    let (lengths, pairs) = args.chosen(|(text, between, within): (&str, &str, &str), pairs| {
+        let (between, within) = (pattern::cached(between)?, pattern::cached(within)?);
+        for pair in pattern::split(&between, text, -1)? {
+            pairs.push(pattern::split(&within, pair, 2)?);
+        }
+        Ok(())
+    })?;
+    let side =
+        |index: usize| std::sync::Arc::new(pairs.iter().map(|pair| pair.get(index).copied()).collect::<StringArray>());
+    build(&args.returns, &lengths, side(0), side(1))
+}
+
+fn part(element: DataType, call: Call, compute: Compute) -> Result<Typed> {
+    call.kernel(types::array(element), compute)
+}
+
+/// One field of every entry, or the entries whole.
+fn parts(args: &Args, field: Option<usize>) -> Computed<ArrayRef> {
+    let entries = args.elements(0);
+    let values = match field {
+        Some(index) => nested::field(&entries, index)?,
+        None => nested::structs(
+            &args.returns,
+            vec![nested::field(&entries, 0)?, nested::field(&entries, 1)?],
+            None,
+            entries.len(),
+        )?,
+    };
+    args.gather(&values, |span: Span, places| Ok(places.extend(span.map(Some))))
+}
+
+pub fn lookup(call: Call) -> Result<Typed> {
+    let (key, value) = entry(&call.args[0]);
+    if key == Null {
+        return Ok(Typed::null(&value));
+    }
+    call.cast(1, &key)?.kernel_with(Nulls::Maybe, value, |args| {
+        let entries = args.elements(0);
+        let (keys, wanted) = (Elements::new(nested::field(&entries, 0)?)?, Elements::new(args.raw(1).0.clone())?);
+        args.choose(&nested::field(&entries, 1)?, |(mut span, key): (Span, usize)| {
+            Ok(span.find(|place| keys.key(*place) == wanted.key(key)))
+        })
+    })
+}

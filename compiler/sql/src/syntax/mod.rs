@@ -1,0 +1,93 @@
+//! Spark's grammar: text in, a syntax tree with exact spans out.
+
+pub(crate) mod ast;
+mod call;
+mod cursor;
+mod expression;
+mod lexer;
+mod literal;
+mod query;
+mod table;
+mod type_name;
+
+use std::ops::Range;
+
+use datafusion::arrow::datatypes::DataType;
+
+use crate::error::{ErrorKind, Result, SqlError};
+use cursor::Parser;
+
+/// The most bytes of SQL in one script or expression.
+pub(crate) const MAX_BYTES: usize = 1 << 20;
+/// The most levels that expressions, queries and types may nest.
+pub(crate) const MAX_DEPTH: usize = 100;
+
+/// Any number of temporary views, then one query.
+#[derive(Debug, Clone)]
+pub struct Script {
+    pub(crate) text: String,
+    pub(crate) views: Vec<ast::NamedQuery>,
+    pub(crate) query: ast::Query,
+    tables: Vec<TableUse>,
+    normalized: String,
+}
+
+/// One place where a script reads `schema.name`. The names are in lower case.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct TableUse {
+    pub schema: String,
+    pub name: String,
+    pub alias: Option<String>,
+    /// The bytes of `schema.name` in the SQL.
+    pub span: Range<usize>,
+}
+
+impl Script {
+    /// The tables that the script reads, in the order of the text. Views and common table expressions are not tables.
+    pub fn tables(&self) -> Vec<TableUse> {
+        self.tables.clone()
+    }
+
+    /// A text that is equal for two scripts that differ only in layout, comments, letter case and optional words.
+    pub fn normalized(&self) -> String {
+        self.normalized.clone()
+    }
+}
+
+/// Reads a script, without looking up any name in it.
+pub fn parse(sql: &str) -> Result<Script, SqlError> {
+    let mut parser = Parser::new(sql)?;
+    let (views, query) = parser.script()?;
+    Ok(Script { text: sql.to_owned(), views, query, normalized: parser.normalized(), tables: parser.tables })
+}
+
+/// What [`Script::normalized`] is for a script, for one expression.
+pub fn normalized_expression(sql: &str) -> Result<String, SqlError> {
+    let mut parser = Parser::new(sql)?;
+    parser.whole(Parser::expression)?;
+    Ok(parser.normalized())
+}
+
+/// Reads a Spark type name, such as `decimal(18,2)` or `array<struct<a:int>>`.
+pub fn parse_type(name: &str) -> Result<DataType, SqlError> {
+    Ok(Parser::new(name)?.whole(Parser::type_name)?.data_type)
+}
+
+pub(crate) fn parse_expression(sql: &str) -> Result<ast::Expr> {
+    Parser::new(sql)?.whole(Parser::expression)
+}
+
+/// Reads a type name, or a list of columns such as `a int, b string` as a struct.
+pub(crate) fn parse_schema(text: &str) -> Result<DataType> {
+    parse_type(text).or_else(|_| Parser::new(text)?.whole(Parser::struct_fields))
+}
+
+pub(crate) fn too_deep() -> SqlError {
+    SqlError::new(ErrorKind::TooLarge, format!("this SQL is nested more than {MAX_DEPTH} levels deep"))
+        .help("compute a part of it in a common table expression")
+}
+
+/// Runs one level of a recursion, on a new piece of stack if little is left.
+pub(crate) fn with_stack<T>(level: impl FnOnce() -> T) -> T {
+    stacker::maybe_grow(512 << 10, 8 << 20, level)
+}
