@@ -1,0 +1,1 @@
+//! Loading a lake, and reading it.
