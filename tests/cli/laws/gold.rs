@@ -76,7 +76,7 @@ fn project(rng: &mut StdRng) -> (Vec<(String, String)>, Vec<Model>) {
         files.push((format!("gold/{name}.toml"), manifest(kind, "", write)));
         if remembers {
             // Reading the time rules out every shortcut, so this twin is evaluated in full at every moment.
-            files.push((format!("gold/{name}_stepped.toml"), manifest(kind, "where year(@loaddatetime) > 1000", write)));
+            files.push((format!("gold/{name}_stepped.toml"), manifest(kind, "where @loaddatetime is not null", write)));
         } else if rng.random_bool(0.3) {
             files.push((format!("gold/{name}_daily.toml"), manifest("snapshot", "", "every = 'day'\nfrom = 2026-01-04")));
         }

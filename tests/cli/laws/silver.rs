@@ -9,7 +9,7 @@ use super::{Trial, block_on, compile, seeds};
 const SOURCES: [(&str, &str, &str); 9] = [
     ("whole", "full", "key = ['id']\nignore = ['op']"),
     ("ranked", "full", "key = ['id', 'grp']\norder_by = ['seq']\nscope = ['grp']"),
-    ("rolling", "full", "key = ['id']\ncovers = 'ts >= date_sub(@loaddatetime, 2)'"),
+    ("rolling", "full", "key = ['id']\ncovers = 'ts >= @loaddatetime - interval 2 days'"),
     ("latest", "changes", "key = ['id']\ndeleted_when = \"op = 'D'\""),
     ("ordered", "changes", "key = ['id']\norder_by = ['seq']"),
     ("erased", "changes", "key = ['id']\norder_by = ['seq']\ndeleted_when = \"op = 'D'\""),
