@@ -38,11 +38,11 @@ pub(crate) struct Published {
 }
 
 fn delta_table(folder: &Folder) -> Result<DeltaTable, DeltaTableError> {
-    // The store is handed over ready, so the URL only has to carry the path.
-    let mut url =
-        Url::parse("medal://lake").map_err(|error| DeltaTableError::InvalidTableLocation(error.to_string()))?;
+    // The store is handed over ready, so the URL only carries the path, and tells whether listings have to be sorted.
+    let root = if folder.local.is_some() { "file:///" } else { "medal://lake" };
+    let mut url = Url::parse(root).map_err(|error| DeltaTableError::InvalidTableLocation(error.to_string()))?;
     if let Ok(mut segments) = url.path_segments_mut() {
-        segments.extend(folder.path.parts()).push("");
+        segments.pop_if_empty().extend(folder.path.parts()).push("");
     }
     let table_store = Arc::new(PrefixStore::new(Arc::clone(&folder.store), folder.path.clone()));
     Ok(DeltaTable::new(default_logstore(table_store, Arc::clone(&folder.store), &url, &StorageConfig::default())))
