@@ -1,1 +1,8 @@
 //! Loading a lake, and reading it.
+
+mod arrivals;
+mod example;
+mod gold;
+mod query;
+mod readers;
+mod silver;
