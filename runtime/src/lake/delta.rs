@@ -58,6 +58,9 @@ impl Published {
     /// At `version`, else the latest. `None` if the folder holds no table.
     pub async fn load(name: &TableName, folder: &Folder, version: Option<u64>) -> Result<Option<Self>> {
         let unreadable = |cause| Error::DeltaLog { table: name.clone(), cause: Box::new(cause) };
+        if folder.local.as_ref().is_some_and(|place| !place.exists()) {
+            return Ok(None);
+        }
         let mut table = delta_table(folder).map_err(unreadable)?;
         match table.update_incremental(version).await {
             Err(DeltaTableError::NotATable(_)) => return Ok(None),
