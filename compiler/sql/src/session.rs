@@ -5,7 +5,10 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use datafusion::catalog::Session;
 use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::{JoinType, NullEquality};
 use datafusion::error::Result;
+use datafusion::optimizer::extract_equijoin_predicate::ExtractEquijoinPredicate;
+use datafusion::optimizer::{ApplyOrder, Optimizer, OptimizerConfig, OptimizerContext, OptimizerRule};
 use datafusion::execution::context::QueryPlanner;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::execution::{SessionState, SessionStateBuilder, SessionStateDefaults};
@@ -26,12 +29,43 @@ pub fn session_state(mut config: SessionConfig, runtime: Arc<RuntimeEnv>) -> Ses
     options.execution.skip_physical_aggregate_schema_check = true;
     // DataFusion fails on a limit over groups whose input happens to be sorted.
     options.optimizer.enable_distinct_aggregation_soft_limit = false;
-    SessionStateBuilder::new()
+    let mut rules = Optimizer::new().rules;
+    let extraction = rules.iter().position(|rule| rule.name() == ExtractEquijoinPredicate.name());
+    rules.insert(extraction.map_or(0, |position| position + 1), Arc::new(HoldNullSafeKeys));
+    SessionStateBuilder::new().with_optimizer_rules(rules)
         .with_config(config)
         .with_runtime_env(runtime)
         .with_file_formats(SessionStateDefaults::default_file_formats())
         .with_query_planner(Arc::new(ShortCircuit))
         .build()
+}
+
+/// Keeps the `<=>` keys of an inner join in its condition until the optimiser is done.
+///
+/// A DataFusion join has one rule for nulls in all its keys, and its optimiser merges inner joins, and adds keys to
+/// them, without looking at that rule. Rows would be lost or made up.
+#[derive(Debug)]
+struct HoldNullSafeKeys;
+
+impl OptimizerRule for HoldNullSafeKeys {
+    fn name(&self) -> &str {
+        "hold_null_safe_keys"
+    }
+
+    fn apply_order(&self) -> Option<ApplyOrder> {
+        Some(ApplyOrder::BottomUp)
+    }
+
+    fn rewrite(&self, plan: LogicalPlan, _: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
+        let LogicalPlan::Join(mut join) = plan else { return Ok(Transformed::no(plan)) };
+        let held = join.join_type == JoinType::Inner && join.null_equality == NullEquality::NullEqualsNull;
+        if held {
+            let keys = join.on.drain(..).map(|(left, right)| binary_expr(left, Operator::IsNotDistinctFrom, right));
+            join.filter = keys.chain(join.filter.take()).reduce(Expr::and);
+            join.null_equality = NullEquality::NullEqualsNothing;
+        }
+        Ok(Transformed::new_transformed(LogicalPlan::Join(join), held))
+    }
 }
 
 /// Makes `b <> 0 and a / b > 1` safe, as it is in Spark. DataFusion would evaluate both sides for every row.
@@ -43,10 +77,13 @@ struct ShortCircuit;
 #[async_trait]
 impl QueryPlanner for ShortCircuit {
     async fn create_physical_plan(&self, plan: &LogicalPlan, session: &dyn Session) -> Result<Arc<dyn ExecutionPlan>> {
+        let context = OptimizerContext::new();
         let guarded = plan.clone().transform_up(|node| {
             if let LogicalPlan::TableScan(_) = node {
                 return Ok(Transformed::no(node));
             }
+            // The keys that were held back can now be hashed.
+            let node = ExtractEquijoinPredicate.rewrite(node, &context)?.data;
             let names = NamePreserver::new(&node);
             node.map_expressions(|expr| {
                 if !expr.exists(|part| Ok(needs_guard(part)))? {
@@ -54,7 +91,7 @@ impl QueryPlanner for ShortCircuit {
                 }
                 let name = names.save(&expr);
                 Ok(Transformed::yes(name.restore(short_circuit(expr)?)))
-            })
+ })
         })?;
         DefaultPhysicalPlanner::default().create_physical_plan(&guarded.data, session).await
     }

@@ -147,7 +147,8 @@ pub fn arithmetic(name: &'static str, operation: Operation, left: Typed, right: 
             let units = counted.map(|units| units.merge(other_counted.unwrap_or(units)));
             kernel([left, right.cast(&a)], a, arithmetic::kernel(operation)).with_units(units)
         }
-        Add | Subtract if types::is_interval(&b) && (types::is_datetime(&a) || matches!(a, Utf8 | Null)) => {
+        Add | Subtract if a == Utf8 && b == YEAR_MONTH => return Ok(None),
+ Add | Subtract if types::is_interval(&b) && (types::is_datetime(&a) || matches!(a, Utf8 | Null)) => {
             moved(name, left, right, operation == Subtract)
         }
         Add if (types::is_interval(&a) && !types::is_interval(&b)) || (b == Date32 && !a.is_temporal()) => {

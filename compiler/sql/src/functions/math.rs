@@ -61,10 +61,7 @@ pub const FUNCTIONS: &[Function] = &[
         "bit_count(value) -> int",
         Built(|call| match call.data_type(0) {
             Boolean => Ok(call.args[0].clone().cast(&Int32)),
-            from if from.is_integer() => call.kernel(Int32, |args| {
-                let unused = 64 - 8 * args.data_type(0).primitive_width().unwrap_or(8);
-                args.map(|x: i64| (x << unused).count_ones() as i32)
-            }),
+            from if from.is_integer() => call.kernel(Int32, |args| args.map(|x: i64| x.count_ones() as i32)),
             _ => Err(call.mistyped()),
         }),
     ),

@@ -21,6 +21,7 @@ pub const FUNCTIONS: &[Function] = &[
     Function("parse_json(string) -> variant", Kernel(parse)),
     Function("try_parse_json(string) -> variant?", Kernel(parse)),
     Function("variant_get(value, string, [type = 'variant'])", Built(get)),
+    Function(":(value, path) -> variant?", Built(|call| super::apply("variant_get", call.args))),
     Function("try_variant_get(value, string, [type = 'variant'])", Built(get)),
     Function(
         "is_variant_null(value) -> boolean",
@@ -43,7 +44,7 @@ fn of_variant(call: Call) -> Result<Call> {
     if types::is_variant(&call.data_type(0)) {
         Ok(call)
     } else {
-        Err(call.mistyped().help("parse_json(text) makes a variant"))
+        Err(call.mistyped().help("parse_json(text) makes a variant; get_json_object(text, '$.field') reads text"))
     }
 }
 

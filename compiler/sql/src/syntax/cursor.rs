@@ -241,8 +241,11 @@ impl<'a> Parser<'a> {
     }
 
     pub fn normalized(&self) -> String {
-        // These two turn names into values, so there the letter case of a name is part of the meaning.
-        let spells_names = |token: &Token| matches!(&token.lexeme, Lexeme::Word(w) if w == "to_json" || w == "unpivot");
+        // These turn names into values or JSON paths, so there the letter case of a name is part of the meaning.
+        let spells_names = |token: &Token| match &token.lexeme {
+            Lexeme::Word(word) => word == "to_json" || word == "unpivot",
+            other => *other == Lexeme::Symbol(":"),
+        };
         let keep_case = self.tokens.iter().any(spells_names);
         let name = |text: &str| {
             format!("`{}`", if keep_case { text.to_owned() } else { text.to_lowercase() }.replace('`', "``"))

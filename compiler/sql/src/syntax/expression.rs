@@ -199,13 +199,36 @@ impl Parser<'_> {
                     self.node(start, Kind::Cast { value: Box::new(value), to, lenient: false })
                 }
                 _ => {
-                    let error = SqlError::unsupported("a JSON path after `:`").at(&self.since(start));
-                    return Err(error.help("write get_json_object(text, '$.field')"));
+                    let path = self.json_path()?;
+                    self.apply(start, ":", vec![value, path])
                 }
             };
         }
+        if self.sees("collate") && self.sees_name(1) && !matches!(self.word(1), "from" | "as") {
+            return Err(SqlError::unsupported("a collation").at(&self.span()).help("compare lower(…) of both sides"));
+        }
         self.depth = depth;
         Ok(value)
+    }
+
+    /// What follows the `:` in `payload:items[0].name`, as the path `$['items'][0]['name']`.
+    fn json_path(&mut self) -> Result<Expr> {
+        let (start, mut path) = (self.span().start, String::from("$"));
+        loop {
+            if self.take("[") {
+                path += &match self.peek(0).clone() {
+                    Lexeme::Number(index) => format!("[{index}]"),
+                    Lexeme::Text(name) => format!("['{name}']"),
+                    _ => return Err(self.expected("an index or a name in quotes")),
+                };
+                self.at += 1;
+                self.expect("]")?;
+            } else if path == "$" || self.take(".") {
+                path += &format!("['{}']", self.name()?.text);
+            } else {
+                return Ok(self.node(start, Kind::Literal(ScalarValue::Utf8(Some(path)), None)));
+            }
+        }
     }
 
     fn primary(&mut self) -> Result<Expr> {

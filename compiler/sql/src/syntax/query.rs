@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::ast::{Body, Expr, GroupBy, Item, Name, NamedQuery, Query, Select, SetOperator};
+use super::ast::{Body, Expr, GroupBy, Item, Name, NamedQuery, Query, Select, SetOperator, Table};
 use super::cursor::Parser;
 use super::lexer::Lexeme;
 use crate::error::{ErrorKind, Result, Span, SqlError};
@@ -120,7 +120,15 @@ impl Parser<'_> {
 
     fn term(&mut self) -> Result<Body> {
         match self.word(0) {
-            "select" => Ok(Body::Select(Box::new(self.select()?))),
+            "select" => Ok(Body::Select(Box::new(self.select(None)?))),
+            "from" => {
+                self.at += 1;
+                let from = self.tables()?;
+                if self.sees("| >") {
+                    return Err(SqlError::unsupported("pipe syntax").at(&self.span()).help("write `select … from …`"));
+                }
+                Ok(Body::Select(Box::new(self.select(Some(from))?)))
+            }
             "(" => Ok(Body::Nested(Box::new(self.bracketed(Self::query)?))),
             "values" => Ok(Body::Table(Box::new(self.table()?))),
             "table" => {
@@ -138,7 +146,7 @@ impl Parser<'_> {
         self.take(word).then(|| self.expression()).transpose()
     }
 
-    fn select(&mut self) -> Result<Select> {
+    fn select(&mut self, from: Option<Table>) -> Result<Select> {
         self.expect("select")?;
         if self.sees("top") && matches!(self.peek(1), Lexeme::Number(_)) {
             return Err(SqlError::syntax("Spark SQL has no `top`").at(&self.span()).help("end the query with `limit`"));
@@ -148,7 +156,7 @@ impl Parser<'_> {
             self.skip("all");
         }
         let items = self.list(Self::item)?;
-        let from = self.take("from").then(|| self.tables()).transpose()?;
+        let from = if from.is_none() && self.take("from") { Some(self.tables()?) } else { from };
         let filter = self.clause("where")?;
         let group = self.take("group by").then(|| self.group_by()).transpose()?;
         let having = self.clause("having")?;

@@ -1,6 +1,9 @@
 //! The tests of `medal-sql`, in one binary.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+mod faults;
+mod interface;
+mod manual;
 mod recorded;
 
 use std::collections::BTreeMap;
