@@ -118,6 +118,7 @@ pub async fn pull(
     into: &Path,
 ) -> Result<Option<Pulled>, ExtractError> {
     let connection = Connection::parse(&resolve_secrets(&database.connection)?)?;
+    let database = &Database { table: resolve_secrets(&database.table)?, ..database.clone() };
     let pulled = async {
         let mut server = connect(&connection).await?;
         let pulled = extract(server.as_mut(), source, database, position, into).await?;

@@ -6,10 +6,10 @@ mod kafka;
 use medal_plan::Source;
 
 use super::{ExtractError, pull};
-use crate::read::tests::{Outcome, read_file};
+use crate::read::tests::{Outcome, read_file, skip};
 
 fn setting(name: &str) -> Option<String> {
-    std::env::var(name).inspect_err(|_| eprintln!("skipped: {name} is not set; see .ci/servers")).ok()
+    std::env::var(name).inspect_err(|_| skip(&format!("{name} is not set"))).ok()
 }
 
 /// A name that no earlier run has used on the same server.

@@ -50,20 +50,20 @@ pub fn chunks(mut text: Text, rules: &Rules, piece_rows: usize) -> Result<Chunks
     Ok(gather(piece_rows, next, move |records| CsvChunk { records, layout: Arc::clone(&layout) }))
 }
 
-/// Moves to the first line that names the most declared columns, and returns the delimiter with which it does.
+/// Moves to the line that is most like a header, and returns the delimiter with which it is.
 fn find_header(text: &mut Text, rules: &Rules) -> Result<Delimiter, Unreadable> {
     text.skip(|byte| matches!(byte, b'\r' | b'\n'))?.ok_or(Unreadable::Empty)?;
     while text.ahead().len() < HEADER_BYTES && text.extend()? {}
-    let (known, ahead) = (rules.known_names(), text.ahead());
+    let (wanted, ahead) = (header::Wanted::of(rules), text.ahead());
     let delimiters = rules.reading.delimiter.map_or(DELIMITERS.to_vec(), |delimiter| vec![delimiter]);
-    let mut best: Option<(usize, usize, usize, Delimiter)> = None;
+    let mut best: Option<(header::Likeness, usize, usize, Delimiter)> = None;
     let mut start = 0;
     for _ in 0..limits::HEADER_LINES {
         let rest = &ahead[start..];
         for delimiter in delimiters.iter().copied().map(Delimiter::new) {
             let record = &rest[..delimiter.record_end(rest).length().unwrap_or(rest.len())];
             let Some(names) = delimiter.fields(record).filter(|_| !delimiter.is_blank(record)) else { continue };
-            let likeness = header::likeness(&names, &known);
+            let likeness = wanted.likeness(&names);
             let is_better = best.as_ref().is_none_or(|(most, at, width, _)| {
                 likeness > *most || likeness == *most && start == *at && names.len() > *width
             });
@@ -71,13 +71,13 @@ fn find_header(text: &mut Text, rules: &Rules) -> Result<Delimiter, Unreadable> 
                 best = Some((likeness, start, names.len(), delimiter));
             }
         }
-        let is_complete = best.as_ref().is_some_and(|(likeness, ..)| *likeness == known.len());
+        let is_complete = best.as_ref().is_some_and(|(likeness, ..)| likeness.is_certain);
         let Some(end) = memchr2(b'\n', b'\r', rest.as_bytes()).filter(|_| !is_complete) else { break };
         start = ahead.len() - rest[end..].trim_start_matches(['\r', '\n']).len();
     }
     let needs_no_name = rules.declared.len() == rules.from_path.len();
     let (_, start, _, delimiter) =
-        best.filter(|(likeness, ..)| *likeness > 0 || needs_no_name).ok_or_else(|| header::not_found(rules))?;
+        best.filter(|(likeness, ..)| likeness.names > 0 || needs_no_name).ok_or_else(|| header::not_found(rules))?;
     text.take(start);
     Ok(delimiter)
 }

@@ -8,11 +8,13 @@ use std::sync::mpsc::{SyncSender, sync_channel};
 use calamine::{DataRef, Reader, SheetType, SheetVisible, Xlsx};
 use chrono::NaiveTime;
 
-use super::{Chunk, Chunks, header};
+use super::{Chunk, Chunks, guarded, header};
 use crate::read::bytes::SharedFile;
 use crate::read::columns::{CellsBuilder, Untyped};
 use crate::read::rules::{Heading, Rules};
 use crate::read::{Unreadable, limits};
+
+const NAME: &str = "an .xlsx workbook";
 
 type Workbook = Xlsx<BufReader<SharedFile>>;
 type Sent = Result<Box<dyn Chunk>, Unreadable>;
@@ -30,7 +32,7 @@ struct Header {
     /// How many rows that hold something come before the records.
     rows: usize,
     names: Vec<String>,
-    likeness: usize,
+    likeness: header::Likeness,
 }
 
 struct SheetChunk {
@@ -41,18 +43,16 @@ struct SheetChunk {
 
 pub fn chunks(file: SharedFile, rules: &Rules, piece_rows: usize) -> Result<Chunks, Unreadable> {
     check_size(&file)?;
-    let mut workbook = Workbook::new(BufReader::new(file)).map_err(damaged)?;
-    let header = choose_sheet(&mut workbook, rules)?;
+    let mut workbook = guarded(NAME, || Workbook::new(BufReader::new(file)).map_err(damaged))?;
+    let header = guarded(NAME, || choose_sheet(&mut workbook, rules))?;
     let headings = Arc::new(rules.headings(&header.names)?);
     let (sender, receiver) = sync_channel(1);
-    let reader = std::thread::spawn(move || {
-        if let Err(error) = send_chunks(&mut workbook, &header, &headings, piece_rows, &sender) {
+    std::thread::spawn(move || {
+        if let Err(error) = guarded(NAME, || send_chunks(&mut workbook, &header, &headings, piece_rows, &sender)) {
             let _ = sender.send(Err(error));
         }
     });
-    // A reader that panicked has closed the channel early, which must not pass for the end of the sheet.
-    let ending = std::iter::once_with(|| reader.join().err().map(|_| Err(damaged("it does not decode"))));
-    Ok(Box::new(receiver.into_iter().chain(ending.flatten())))
+    Ok(Box::new(receiver.into_iter()))
 }
 
 /// A workbook is a zip archive, whose stated sizes prove nothing.
@@ -88,7 +88,7 @@ fn choose_sheet(workbook: &mut Workbook, rules: &Rules) -> Result<Header, Unread
         headers.extend(find_header(workbook, sheet, rules)?);
     }
     let most = headers.iter().map(|header| header.likeness).max();
-    headers.retain(|header| Some(header.likeness) == most && (header.likeness > 0 || rules.declared.is_empty()));
+    headers.retain(|header| Some(header.likeness) == most && (header.likeness.names > 0 || rules.declared.is_empty()));
     if headers.len() > 1 {
         return Err(Unreadable::SeveralSheets(listed(headers.iter().map(|header| &header.sheet))));
     }
@@ -100,17 +100,17 @@ fn listed<'a>(names: impl Iterator<Item = &'a String>) -> String {
 }
 
 fn find_header(workbook: &mut Workbook, sheet: String, rules: &Rules) -> Result<Option<Header>, Unreadable> {
-    let (known, mut best, mut rows) = (rules.known_names(), None::<Header>, 0);
+    let (wanted, mut best, mut rows) = (header::Wanted::of(rules), None::<Header>, 0);
     each_row(workbook, &sheet, |mut row| {
         rows += 1;
         let width = row.keys().last().map_or(0, |last| last + 1);
         let names: Vec<_> =
             (0..width).map(|place| row.remove(&place).map(|cell| cell.text).unwrap_or_default()).collect();
-        let likeness = header::likeness(&names, &known);
+        let likeness = wanted.likeness(&names);
         if best.as_ref().is_none_or(|best| likeness > best.likeness) {
             best = Some(Header { sheet: sheet.clone(), rows, names, likeness });
         }
-        rows < limits::HEADER_LINES
+        !likeness.is_certain && rows < limits::HEADER_LINES
     })?;
     Ok(best)
 }
@@ -197,7 +197,7 @@ fn cell(value: &DataRef) -> Option<Cell> {
 }
 
 fn damaged(cause: impl ToString) -> Unreadable {
-    Unreadable::damaged("an .xlsx workbook", cause)
+    Unreadable::damaged(NAME, cause)
 }
 
 impl Chunk for SheetChunk {

@@ -9,10 +9,32 @@ use crate::read::columns::{CellsBuilder, Column, Values};
 use crate::read::limits;
 use crate::read::rules::{Heading, Rules, unspaced};
 
-/// How much a row looks like the header: the number of declared names that it holds.
-pub fn likeness(cells: &[impl AsRef<str>], known: &HashSet<String>) -> usize {
-    let names = cells.iter().take(limits::COLUMNS + 1).map(|cell| unspaced(cell.as_ref()));
-    names.filter(|name| known.contains(name)).collect::<HashSet<_>>().len()
+/// How much a row looks like the header.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Likeness {
+    /// It names the whole key and at least two columns, so what follows is records, even if a later row names more.
+    pub is_certain: bool,
+    /// How many declared or dropped columns it names.
+    pub names: usize,
+}
+
+/// What a header may and must name.
+pub struct Wanted {
+    known: HashSet<String>,
+    key: Vec<String>,
+}
+
+impl Wanted {
+    pub fn of(rules: &Rules) -> Self {
+        let key = rules.key.iter().filter(|index| rules.from_path.iter().all(|(filled, _)| filled != *index));
+        Self { known: rules.known_names(), key: key.map(|index| unspaced(&rules.declared[*index].name)).collect() }
+    }
+
+    pub fn likeness(&self, cells: &[impl AsRef<str>]) -> Likeness {
+        let names = cells.iter().take(limits::COLUMNS + 1).map(|cell| unspaced(cell.as_ref()));
+        let names: HashSet<String> = names.filter(|name| self.known.contains(name)).collect();
+        Likeness { is_certain: names.len() > 1 && self.key.iter().all(|part| names.contains(part)), names: names.len() }
+    }
 }
 
 pub fn not_found(rules: &Rules) -> Unreadable {

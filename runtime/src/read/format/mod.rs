@@ -11,6 +11,7 @@ pub mod json_value;
 mod parquet;
 
 use std::io::Write;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use medal_plan::Format;
@@ -73,6 +74,11 @@ impl File {
             copy.write_all(&buffer)?;
         }
     }
+}
+
+/// The decoders of binary formats panic on some damaged files.
+fn guarded<T>(format: &'static str, read: impl FnOnce() -> Result<T, Unreadable>) -> Result<T, Unreadable> {
+    catch_unwind(AssertUnwindSafe(read)).map_err(|_| Unreadable::damaged(format, "it does not decode"))?
 }
 
 /// Gathers records into chunks. `next` adds one record, or returns false at the end.

@@ -2,7 +2,6 @@
 
 use std::io::{BufReader, Read};
 use std::ops::Range;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -116,11 +115,8 @@ fn with_int96_in_micros(fields: &[FieldRef], leaves: &mut std::slice::Iter<Colum
     fields.iter().map(field).collect()
 }
 
-/// The decoder panics on some damaged files.
 fn guarded<T>(read: impl FnOnce() -> Result<T, ParquetError>) -> Result<T, Unreadable> {
-    let result =
-        catch_unwind(AssertUnwindSafe(read)).map_err(|_| Unreadable::damaged("Parquet", "it does not decode"))?;
-    result.map_err(|error| Unreadable::damaged("Parquet", error))
+    super::guarded("Parquet", || read().map_err(|error| Unreadable::damaged("Parquet", error)))
 }
 
 impl ParquetChunk {

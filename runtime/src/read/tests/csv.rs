@@ -34,6 +34,12 @@ fn spacing_in_a_header_is_no_other_column() {
 }
 
 #[test]
+fn records_are_not_taken_for_a_title() {
+    let outcome = read(&orders(), "a.csv", "name,amount\nTotal,3\nid,name\n1,a\nid,name,amount\n2,b,2\n");
+    assert_eq!((&outcome.rows[..], outcome.rejects.len()), (&[r#"id=1 name="a""#.into()][..], 2));
+}
+
+#[test]
 fn any_letter_can_be_the_delimiter() {
     let mut source = orders();
     source.reading.delimiter = Some('¦');

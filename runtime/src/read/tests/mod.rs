@@ -9,8 +9,11 @@ mod parquet;
 mod values;
 
 use std::collections::BTreeMap;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
+use datafusion::arrow::array::AsArray;
+use datafusion::arrow::datatypes::Int64Type;
 use medal_plan::{About, AsOf, Files, Limits, Load, Origin, Reading, Source, SourceColumn, Versioning};
 use serde_json::{Map, Value};
 
@@ -61,13 +64,12 @@ pub struct Outcome {
 
 impl Outcome {
     fn add(&mut self, parsed: Parsed) {
-        use datafusion::arrow::array::AsArray;
         for field in parsed.schema.fields() {
             self.types.insert(field.name().to_lowercase(), medal_sql::type_name(field.data_type()));
         }
         for batch in &parsed.records {
             assert_eq!(batch.schema(), parsed.schema);
-            let numbers = batch.columns().last().unwrap().as_primitive::<datafusion::arrow::datatypes::Int64Type>();
+            let numbers = batch.columns().last().unwrap().as_primitive::<Int64Type>();
             self.numbers.extend(numbers.values());
             for row in 0..batch.num_rows() {
                 let text = row_text(batch, row);
@@ -123,11 +125,16 @@ fn gzip(bytes: impl AsRef<[u8]>) -> Vec<u8> {
     packed
 }
 
+/// Says, past the test runner's capture, why a test does not run.
+pub fn skip(why: &str) {
+    writeln!(std::io::stderr(), "skipped {}: {why}", std::thread::current().name().unwrap_or_default()).unwrap();
+}
+
 /// A folder of public data, which is kept beside the repository and not in it.
 fn shared_data(name: &str) -> Option<PathBuf> {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/data").join(name);
     if !folder.is_dir() {
-        eprintln!("skipped: there is no ../shared/data/{name}");
+        skip(&format!("there is no ../shared/data/{name}"));
     }
     Some(folder).filter(|folder| folder.is_dir())
 }

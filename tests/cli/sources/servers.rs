@@ -1,0 +1,127 @@
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use crate::harness::{Outcome, Project, skip};
+
+const COLUMNS: &str = "[bronze.columns]\nid = \"int\"\nversion = \"int\"\n[silver]\nkey = [\"id\"]\n";
+
+fn setting(name: &str) -> Option<String> {
+    std::env::var(name).inspect_err(|_| skip(&format!("{name} is not set"))).ok()
+}
+
+fn fresh_name() -> String {
+    format!("t{:016x}", rand::random::<u64>())
+}
+
+fn psql(url: &str, sql: &str) {
+    let outcome = Outcome::of(Command::new("psql").args(["-X", url, "-c", sql]));
+    assert_eq!(outcome.code, 0, "{}", outcome.stderr);
+}
+
+/// Sends each value, a Python expression, as a batch of its own.
+fn produce(brokers: &str, topic: &str, values: &str) {
+    let script = format!(
+        "from confluent_kafka import Producer\nproducer = Producer({{'bootstrap.servers': '{brokers}'}})\n\
+         for value in {values}:\n producer.produce('{topic}', value, partition=0)\n assert not producer.flush(30)"
+    );
+    let outcome = Outcome::of(Command::new("/usr/bin/python3").args(["-c", &script]));
+    assert_eq!(outcome.code, 0, "{}", outcome.stderr);
+}
+
+fn any_file_holds(folder: &Path, text: &str) -> bool {
+    std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).any(|path| match path.is_dir() {
+        true => any_file_holds(&path, text),
+        false => String::from_utf8_lossy(&std::fs::read(path).unwrap()).contains(text),
+    })
+}
+
+fn with_topic(brokers: &str, topic: &str) -> Project {
+    let project = Project::empty();
+    let source =
+        format!("[source]\nbrokers = \"{brokers}\"\ntopic = \"{topic}\"\nformat = \"json\"\nload = \"changes\"");
+    project.write("sources/k.toml", format!("{source}\n{COLUMNS}"));
+    project
+}
+
+#[test]
+fn a_watermark_moves_only_with_the_commit_and_a_failure_stops_only_its_source() {
+    let Some(url) = setting("MEDAL_TEST_POSTGRES") else { return };
+    let (table, project) = (fresh_name(), Project::one_source());
+    psql(&url, &format!("create table {table} (id int, version int); insert into {table} values (1, 1)"));
+    let source = format!("connection = \"${{env:MEDAL_TEST_POSTGRES}}\"\ntable = \"{table}\"\nwatermark = \"version\"");
+    project.write("sources/db.toml", format!("[source]\n{source}\nload = \"changes\"\n{COLUMNS}"));
+    project.run("apply").omits("s3cret");
+
+    psql(&url, &format!("update {table} set version = 2; insert into {table} values (2, 3)"));
+    project.run("apply --dry-run");
+    project.write("in/2026-01-01.csv", "id,name,amount\n7,a,1\n");
+    let refused =
+        Outcome::of(project.command().arg("run").env("MEDAL_TEST_POSTGRES", url.replace("s3cret", "s3cret2")));
+    assert_eq!(refused.says("password authentication failed").omits("s3cret").code, 1);
+    assert_eq!(project.rows("select id from silver.t"), ["7"]);
+
+    project.run("run");
+    project.run("run");
+    assert_eq!(project.rows("select id, version from bronze.db"), ["1|1", "1|2", "2|3"]);
+    assert_eq!(project.rows("select id, version from silver.db where sys_isactive"), ["1|2", "2|3"]);
+    assert!(any_file_holds(&project.path("lake"), &table) && !any_file_holds(&project.path("lake"), "s3cret"));
+}
+
+#[test]
+fn a_gap_in_a_topic_waits_for_a_person() {
+    let Some(brokers) = setting("MEDAL_TEST_KAFKA") else { return };
+    let topic = fresh_name();
+    let project = with_topic(&brokers, &topic);
+    produce(&brokers, &topic, r#"['{"id":1}']"#);
+    project.run("apply");
+    // The mock keeps five megabytes of each partition.
+    produce(&brokers, &topic, r#"['{"id":2}' + ' ' * 900000] * 8"#);
+    project.exits(1, "run").says("were removed").says(&format!("MEDAL_ACCEPT_GAP={topic}"));
+    assert_eq!(Outcome::of(project.command().arg("run").env("MEDAL_ACCEPT_GAP", &topic)).code, 0);
+    project.run("run");
+    assert_eq!(project.rows("select id from silver.k"), ["1", "2"]);
+}
+
+/// Ends with the test, however that ends.
+struct Continuous(Child);
+
+impl Drop for Continuous {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+#[test]
+fn a_continuous_run_that_is_killed_neither_loses_nor_repeats_a_message() {
+    let Some(brokers) = setting("MEDAL_TEST_KAFKA") else { return };
+    let topic = fresh_name();
+    let project = with_topic(&brokers, &topic);
+    let send = |ids: &str| produce(&brokers, &topic, &format!(r#"['{{"id":%d}}' % id for id in range({ids})]"#));
+    let start = || {
+        let mut command = project.command();
+        command.args(["run", "--continuous", "--interval", "50ms"]).stdout(Stdio::null()).stderr(Stdio::null());
+        Continuous(command.spawn().unwrap())
+    };
+    let await_rows = |count: &str| {
+        let deadline = Instant::now() + Duration::from_secs(120);
+        while project.rows("select count(*) as n from silver.k") != [count] {
+            assert!(Instant::now() < deadline, "silver never had {count} rows");
+            std::thread::sleep(Duration::from_millis(200));
+        }
+    };
+    send("0, 10");
+    project.run("apply");
+    let killed = start();
+    send("10, 20");
+    await_rows("20");
+    send("20, 30");
+    drop(killed);
+    let mut stopped = start();
+    send("30, 40");
+    await_rows("40");
+    assert!(Command::new("sh").args(["-c", &format!("kill {}", stopped.0.id())]).status().unwrap().success());
+    assert!(stopped.0.wait().unwrap().success());
+    assert_eq!(project.rows("select count(*) as n, count(distinct id) as ids from bronze.k"), ["40|40"]);
+}
