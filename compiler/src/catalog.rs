@@ -1,13 +1,14 @@
 //! The tables that a mapping can read, as their manifests declare them.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, StringArray};
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef, TimeUnit};
 use datafusion::common::ScalarValue;
-use datafusion::logical_expr::expr::Placeholder;
+
 use datafusion::logical_expr::{Expr, lit};
+use medal_incremental::TableFacts;
 use medal_plan::system::{self, SystemColumn};
 use medal_plan::{Kind, Layer, Load, Model, Plan, Source, TableName, Write};
 use medal_sql::{Query, Scope, Script, SqlError};
@@ -23,6 +24,7 @@ pub struct Table {
     pub key: Vec<String>,
     pub is_versioned: bool,
     pub can_delete: bool,
+    pub facts: TableFacts,
 }
 
 impl Table {
@@ -40,6 +42,7 @@ impl Table {
             key: key.clone(),
             is_versioned: source.load != Load::Append,
             can_delete: source.can_delete(),
+            facts: TableFacts::of_source(source),
         }
     }
 
@@ -52,6 +55,7 @@ impl Table {
             key: model.key.clone(),
             is_versioned: model.is_type_2(),
             can_delete: false,
+            facts: TableFacts::of_model(model),
         }
     }
 
@@ -80,8 +84,10 @@ fn schema(declared: impl Iterator<Item = Field>, added: &[SystemColumn]) -> Sche
 pub struct Catalog(HashMap<TableName, Option<Arc<Table>>>);
 
 impl Catalog {
-    pub fn of(plan: &Plan) -> Self {
-        let tables = plan.sources.iter().map(Table::of_source).chain(plan.models.iter().map(Table::of_model));
+    pub fn of(plan: &Plan, wanted: &HashSet<&TableName>) -> Self {
+        let sources = plan.sources.iter().filter(|source| wanted.contains(&source.table(Layer::Silver)));
+        let models = plan.models.iter().filter(|model| wanted.contains(&model.table));
+        let tables = sources.map(Table::of_source).chain(models.map(Table::of_model));
         Self(tables.map(|table| (table.name.clone(), Some(Arc::new(table)))).collect())
     }
 
@@ -132,12 +138,9 @@ pub fn typed(text: &str, data_type: &DataType) -> Option<ScalarValue> {
 
 /// The parameters that medal sets, as placeholders.
 pub fn time_parameters(with_period: bool) -> BTreeMap<String, Expr> {
-    let names = std::iter::once(system::LOAD_TIME_PARAMETER).chain(with_period.then_some(system::PERIOD_PARAMETER));
-    let placeholder = |name: &str| {
-        let field = Arc::new(Field::new(name, timestamp(), false));
-        Expr::Placeholder(Placeholder::new_with_field(format!("@{name}"), Some(field)))
-    };
-    names.map(|name| (name.to_owned(), placeholder(name))).collect()
+    let mut parameters = medal_incremental::time_parameters();
+    parameters.retain(|name, _| with_period || name != system::PERIOD_PARAMETER);
+    parameters
 }
 
 pub fn parameters_of(model: &Model) -> BTreeMap<String, Expr> {

@@ -11,6 +11,7 @@ use crate::diagnostic::{Code, Diagnostic, nearest, quoted};
 use crate::fingerprint;
 use crate::lower::ModelDraft;
 use crate::manifest::{At, Declared, SqlPlace};
+use crate::rules::Subject;
 use crate::trace::{Flow, Trace, Value};
 
 /// What is known of a model once it is checked.
@@ -19,6 +20,8 @@ pub struct Checked {
     /// The tables that the SQL names, even if it does not compile.
     pub reads: Vec<TableUse>,
     pub flow: Option<Flow>,
+    /// What the rules found, before their levels are applied.
+    pub findings: Vec<Diagnostic>,
 }
 
 pub fn table_of(used: &TableUse) -> Option<TableName> {
@@ -30,26 +33,29 @@ pub fn model(draft: &mut ModelDraft, catalog: &Catalog, found: &mut Vec<Diagnost
     resolve_references(draft, catalog, found);
     let (medal_plan::Mapping::Sql(sql), Some(place)) = (&draft.model.mapping, &draft.sql) else {
         draft.model.fingerprint = fingerprint::model(&draft.model, None);
-        return Checked { reads: Vec::new(), flow: Some(Flow::of_rows(&draft.model)) };
+        return Checked { flow: Some(Flow::of_rows(&draft.model)), ..Checked::default() };
     };
     let Ok(script) = medal_sql::parse(sql).map_err(|error| found.push(place.diagnose(error))) else {
         return Checked::default();
     };
     let reads = script.tables();
     let Some((query, places)) = plan(draft, place, &script, &reads, catalog, found) else {
-        return Checked { reads, flow: None };
+        return Checked { reads, ..Checked::default() };
     };
     let trace = Trace::of(&query.plan, catalog);
     let outputs: Vec<&Value> = places.iter().map(|place| &trace.outputs[*place]).collect();
     let flow = Flow::of(&trace, &outputs);
+    let findings =
+        Subject { model: &draft.model, place, reads: &reads, trace: &trace, outputs: &outputs }.findings(&flow);
     draft.model.inputs = inputs(&reads, &flow, catalog);
     draft.model.fingerprint = fingerprint::model(&draft.model, Some(&script.normalized()));
-    draft.model.refresh = refresh(&draft.model, &query);
-    Checked { reads, flow: Some(flow) }
+    draft.model.refresh = refresh(&draft.model, &query, catalog);
+    Checked { reads, flow: Some(flow), findings }
 }
 
-fn refresh(_model: &Model, _query: &Query) -> Refresh {
-    Refresh::default()
+fn refresh(model: &Model, query: &Query, catalog: &Catalog) -> Refresh {
+    let facts = |name: &TableName| catalog.get(name).map(|table| table.facts.clone()).unwrap_or_default();
+    medal_incremental::Mapping::analyse(model, query, &facts).map(|mapping| mapping.refresh(model)).unwrap_or_default()
 }
 
 /// The query, and the place in it of each of the model's columns.

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use itertools::Itertools;
-use medal_plan::{FORMAT_VERSION, Layer, Plan, TableName, UnitTest};
+use medal_plan::{FORMAT_VERSION, Layer, Plan, Source, TableName, UnitTest};
 use rayon::prelude::*;
 
 use crate::catalog::{Catalog, Table};
@@ -12,8 +12,8 @@ use crate::diagnostic::{Code, Diagnostic, Severity};
 use crate::files::ProjectFiles;
 use crate::lower::{self, ModelDraft, stem};
 use crate::manifest::RulesSection;
+use crate::rules::{self, Levels};
 use crate::settings::{Settings, Variables};
-use crate::trace::Flow;
 use crate::{consumer, order, parallel, unit_test};
 
 /// All that compiling found.
@@ -31,8 +31,6 @@ pub struct Project {
     pub settings: Settings,
     pub plan: Plan,
     pub tests: Vec<UnitTest>,
-    /// One for each of the plan's models.
-    pub(crate) flows: Vec<Flow>,
 }
 
 /// Checks a whole project for one environment, with no lake and no data.
@@ -43,6 +41,16 @@ pub fn compile(files: &dyn ProjectFiles, environment: Option<&str>) -> Compilati
     found.dedup_by(|one, other| place(one) == place(other));
     let is_valid = found.iter().all(|finding| finding.severity == Severity::Warning);
     Compilation { project: project.filter(|_| is_valid), diagnostics: found }
+}
+
+/// Compiles the version of a project that a change is compared with. It may break rules, which the change may be
+/// there to mend, and lack the environment.
+pub fn compile_base(files: &dyn ProjectFiles, environment: Option<&str>) -> Result<Plan, Vec<Diagnostic>> {
+    let environment = environment.filter(|_| Settings::read(files, environment).is_ok());
+    let mut found = Vec::new();
+    let project = parallel::with_deep_stacks(|| run_passes(files, environment, &mut found));
+    found.retain(|finding| !rules::is_rule(finding.code));
+    project.filter(|_| found.is_empty()).map(|project| project.plan).ok_or(found)
 }
 
 fn place(finding: &Diagnostic) -> (&str, Option<usize>, Code, &str) {
@@ -75,11 +83,11 @@ fn run_passes(files: &dyn ProjectFiles, environment: Option<&str>, found: &mut V
         each(&paths.consumers, found, |path, found| consumer::consumer(files, path, &catalog, rules, found));
     let compiled = drafts.iter().zip(&checked).filter(|(_, checked)| checked.flow.is_some());
     let tests = compiled.flat_map(|(draft, _)| unit_test::tests(draft, &catalog, found)).collect();
+    apply_rules(&sources, &drafts, &checked, rules, found);
     let order = order_of(&drafts, &checked, found)?;
 
-    let mut models: Vec<_> =
-        drafts.into_par_iter().zip(checked).map(|(draft, checked)| Some((draft.model, checked.flow?))).collect();
-    let (models, flows) = order.into_iter().filter_map(|index| models[index].take()).unzip();
+    let mut models: Vec<_> = drafts.into_par_iter().zip(checked).map(|(draft, _)| Some(draft.model)).collect();
+    let models = order.into_iter().filter_map(|index| models[index].take()).collect();
     let settings = settings?;
     let plan = Plan {
         format: FORMAT_VERSION,
@@ -89,7 +97,25 @@ fn run_passes(files: &dyn ProjectFiles, environment: Option<&str>, found: &mut V
         models,
         consumers: consumers.into_iter().flatten().collect(),
     };
-    Some(Project { settings, plan, tests, flows })
+    Some(Project { settings, plan, tests })
+}
+
+fn apply_rules(
+    sources: &[Source],
+    drafts: &[ModelDraft],
+    checked: &[Checked],
+    project: RulesSection,
+    found: &mut Vec<Diagnostic>,
+) {
+    let in_silver = drafts.iter().zip(checked).filter(|(draft, _)| draft.model.table.layer == Layer::Silver);
+    let carriers = in_silver.filter_map(|(draft, checked)| Some((&draft.model, checked.flow.as_ref()?))).collect_vec();
+    let personal = rules::personal_columns(sources, drafts.iter().map(|draft| &draft.model), &carriers);
+    for (draft, checked) in drafts.iter().zip(checked) {
+        let levels = Levels { manifest: draft.manifest.rules, project };
+        let exposures = checked.flow.iter().flat_map(|flow| rules::exposures(draft, flow, &personal));
+        let findings = rules::placement(draft, &checked.reads).into_iter().chain(checked.findings.clone());
+        findings.chain(exposures).for_each(|finding| levels.report(finding, found));
+    }
 }
 
 /// Does the work for all items at once, giving each its own list of diagnostics.

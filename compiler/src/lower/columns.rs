@@ -47,6 +47,11 @@ impl Columns {
                 format!("use 1 to {MAX_NAME_LENGTH} bytes, with no control character and no space at either end");
             found.push(at.key_error(Code::InvalidName, format!("{name:?} cannot name a column")).help(help));
         }
+        if name.to_lowercase().starts_with("_medal_") {
+            let reserved =
+                at.key_error(Code::InvalidName, "names that start with `_medal_` are kept for medal's own columns");
+            found.push(reserved.help("rename the column"));
+        }
         if let Some(first) = self.spellings.insert(name.to_lowercase(), name.to_owned()) {
             let twice = at.key_error(Code::DuplicateName, format!("`{name}` is already declared as `{first}`"));
             found.push(twice.help("names are matched without regard to case: remove or rename one"));

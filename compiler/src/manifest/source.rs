@@ -5,7 +5,7 @@ use medal_plan::{AsOf, Format, Load};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Constant, ExpectSection, RulesSection};
+use super::{Constant, ExpectSection};
 
 /// One source object, which makes a bronze and a silver table named after this file.
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -31,9 +31,6 @@ pub struct SourceManifest {
     /// Delta table properties of the silver table.
     #[serde(default)]
     pub properties: IndexMap<String, Constant>,
-    /// Rule levels for this manifest alone.
-    #[serde(default)]
-    pub rules: RulesSection,
 }
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]

@@ -1,7 +1,28 @@
 //! The rules that keep the layers apart and the numbers right. Each has a level that a project or manifest can set.
 
+mod keys;
+mod layers;
+mod privacy;
+mod window;
+
+use std::ops::Range;
+
+use medal_plan::{Mapping, Model};
+use medal_sql::TableUse;
+
+pub use layers::placement;
+pub use privacy::{exposures, personal_columns};
+
+use crate::check::table_of;
 use crate::diagnostic::{Code, Diagnostic, Severity};
-use crate::manifest::{Level, RulesSection};
+use crate::manifest::{Level, RulesSection, SqlPlace};
+use crate::outline;
+use crate::trace::{Flow, Trace, Value};
+
+/// Whether a level can be set for this code. The others are always errors.
+pub fn is_rule(code: Code) -> bool {
+    code >= Code::LogicInSilver
+}
 
 #[derive(Clone, Copy)]
 pub struct Levels {
@@ -33,5 +54,48 @@ impl Levels {
             Level::Warn => found.push(Diagnostic { severity: Severity::Warning, ..finding }),
             Level::Deny => found.push(finding),
         }
+    }
+}
+
+/// A mapping that compiles, as the rules see it.
+pub struct Subject<'a> {
+    pub model: &'a Model,
+    pub place: &'a SqlPlace,
+    pub reads: &'a [TableUse],
+    pub trace: &'a Trace,
+    /// The value of each of the model's columns.
+    pub outputs: &'a [&'a Value],
+}
+
+impl Subject<'_> {
+    /// All that the rules find in this mapping alone.
+    pub fn findings(&self, flow: &Flow) -> Vec<Diagnostic> {
+        [window::check(self), layers::deleted_rows(self, flow), keys::ambiguous_hash(self), keys::fan_out(self)]
+            .concat()
+    }
+
+    fn key(&self) -> impl Iterator<Item = (&str, &Value)> {
+        let columns = self.model.columns.iter().zip(self.outputs);
+        columns
+            .filter(|(column, _)| self.model.key.contains(&column.name))
+            .map(|(column, value)| (column.name.as_str(), *value))
+    }
+
+    /// Where the SQL names a scan's table. Among several such places, the scan's alias decides, and then its order.
+    fn use_of(&self, index: usize) -> Option<&TableUse> {
+        let scan = &self.trace.scans[index];
+        let uses: Vec<&TableUse> =
+            self.reads.iter().filter(|used| table_of(used).as_ref() == Some(&scan.table.name)).collect();
+        let nth = self.trace.scans[..index].iter().filter(|earlier| earlier.table.name == scan.table.name).count();
+        uses.get(nth).or(uses.first()).copied()
+    }
+
+    fn at_scan(&self, code: Code, scan: usize, message: String) -> Diagnostic {
+        self.place.error(code, self.use_of(scan).map(|used| used.span.clone()), message)
+    }
+
+    fn place_of(&self, column: &str) -> Option<Range<usize>> {
+        let Mapping::Sql(sql) = &self.model.mapping else { return None };
+        outline::place_of(sql, column)
     }
 }

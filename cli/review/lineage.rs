@@ -1,0 +1,58 @@
+//! `medal lineage`.
+
+use std::process::ExitCode;
+
+use medal_compiler::Storage;
+
+use crate::output::print;
+use crate::{Global, project};
+
+#[derive(clap::Args)]
+pub struct Lineage {
+    /// How to show the lineage
+    #[arg(long, value_enum, default_value_t = Format::Text)]
+    format: Format,
+    /// Only these tables: gold.factSales, +gold.factSales, silver.custtable+ or gold.*
+    #[arg(long, short, num_args = 1.., value_name = "TABLES")]
+    select: Vec<String>,
+    /// Follow one column both ways, such as silver.custtable.NAME
+    #[arg(long, conflicts_with = "select")]
+    column: Option<String>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Text,
+    /// For Graphviz
+    Dot,
+    Mermaid,
+    /// Every column, with what it is made from
+    Json,
+    /// One OpenLineage event on each line
+    Openlineage,
+}
+
+impl Lineage {
+    pub fn run(self, global: &Global) -> miette::Result<ExitCode> {
+        let plan = project::compile(global)?.plan;
+        let mut lineage = medal_compiler::Lineage::of(&plan);
+        if !self.select.is_empty() {
+            lineage = lineage.restricted_to(&medal_compiler::select(&plan, &self.select)?);
+        }
+        let graph = self.column.map_or_else(|| Ok(lineage.tables()), |column| lineage.column(&column))?;
+        let lineage = lineage.restricted_to_graph(&graph);
+        print(match self.format {
+            Format::Text => graph.to_string(),
+            Format::Dot => graph.to_dot(),
+            Format::Mermaid => graph.to_mermaid(),
+            Format::Json => format!("{:#}\n", lineage.to_json()),
+            Format::Openlineage => {
+                let site = project::site(global)?;
+                let storage = Storage { lake: site.lake, layers: site.layers };
+                let events = lineage.to_open_lineage(&storage, &site.project_dir.to_string_lossy(), chrono::Utc::now());
+                events.iter().map(|event| format!("{event}\n")).collect()
+            }
+        })?;
+        Ok(ExitCode::SUCCESS)
+    }
+}

@@ -1,0 +1,89 @@
+//! What a change to a source's manifest does to its bronze and silver tables.
+
+use medal_plan::{Layer, Source, SourceColumn};
+
+use super::settings::Keys;
+use super::wording::{METADATA_ONLY, column_edits, full_type};
+use super::{Action, Change, ColumnChange, ColumnEdit};
+use crate::diagnostic::quoted;
+use crate::fingerprint;
+
+pub fn changes(old: Option<&Source>, new: &Source) -> Vec<Change> {
+    let (bronze, silver) = (new.table(Layer::Bronze), new.table(Layer::Silver));
+    let Some(old) = old else {
+        let mut created = [
+            Change::new(bronze.clone(), Action::Create, "loaded from everything that the source holds"),
+            Change::new(silver, Action::Create, "versioned from bronze"),
+        ];
+        created[1].upstream.insert(bronze);
+        return created.into();
+    };
+    if old == new {
+        return Vec::new();
+    }
+    let columns = column_edits(&typed(old), &typed(new));
+    let mut changes = [bronze.clone(), silver].map(|table| Change::new(table, Action::Alter, METADATA_ONLY));
+    changes[0].settings = Keys::of_bronze(old, new).edits_to(&Keys::of_bronze(new, old));
+    changes[1].settings = Keys::of_silver(old, new).edits_to(&Keys::of_silver(new, old));
+    let rows_may_change =
+        fingerprint::silver(&without_loose_text(old, new)) != fingerprint::silver(&without_loose_text(new, old));
+    let rebuild = |change: &mut Change, work: &str, history: String| {
+        (change.action, change.destructive, change.rows_may_change) = (Action::Rebuild, true, rows_may_change);
+        (change.work, change.history, change.columns) = (work.to_owned(), Some(history), columns.clone());
+        change.breaking = rows_may_change || change.altered_columns().next().is_some();
+    };
+    if old.bronze_fingerprint != new.bronze_fingerprint {
+        let work =
+            "every arrival is read again and its quarantined records retried, since the rules for reading changed";
+        let history = recast_warning(&columns, &changes[0]);
+        rebuild(&mut changes[0], work, history);
+        changes[1].direct = !changes[1].settings.is_empty();
+        changes[1].upstream.insert(bronze);
+    }
+    if old.silver_fingerprint != new.silver_fingerprint {
+        let why = if changes[1].upstream.is_empty() { "the rules for versions changed" } else { "bronze is" };
+        rebuild(
+            &mut changes[1],
+            &format!("derived again from bronze, since {why}"),
+            "every version is written again".to_owned(),
+        );
+    }
+    changes.into_iter().filter(|change| change.action != Action::Alter || !change.settings.is_empty()).collect()
+}
+
+fn typed(source: &Source) -> Vec<(&str, String)> {
+    source.columns.iter().map(|column| (column.name.as_str(), full_type(&column.data_type, column.nullable))).collect()
+}
+
+/// The source without the nullable strings that the other does not declare: declaring one can reject no record.
+fn without_loose_text(source: &Source, other: &Source) -> Source {
+    let is_loose =
+        |column: &SourceColumn| column.data_type == "string" && column.nullable && other.column(&column.name).is_none();
+    Source { columns: source.columns.iter().filter(|column| !is_loose(column)).cloned().collect(), ..source.clone() }
+}
+
+fn recast_warning(columns: &[ColumnChange], bronze: &Change) -> String {
+    let was_typed = |column: &&ColumnChange| match &column.kind {
+        ColumnEdit::Retyped { before, after } => {
+            !before.starts_with("string") && before.trim_end_matches(" not null") != after.trim_end_matches(" not null")
+        }
+        _ => false,
+    };
+    let recast: Vec<&str> = columns.iter().filter(was_typed).map(|column| column.name.as_str()).collect();
+    const READING: [&str; 9] =
+        ["format", "delimiter", "encoding", "decimal", "nulls", "timezone", "records", "sheet", "drop"];
+    let needs_raw =
+        bronze.settings.iter().any(|edit| edit.key.rsplit('.').next().is_some_and(|key| READING.contains(&key)));
+    let mut warning = "every record is written again".to_owned();
+    if !recast.is_empty() {
+        warning += &format!(
+            ". Where a raw file is no longer kept, {} is cast from its stored value, which may differ from a fresh read: \
+             `007`, once an int, stays `7`",
+            quoted(recast)
+        );
+    }
+    if needs_raw {
+        warning += ". Where a raw file is no longer kept, its values stay as they were first read";
+    }
+    warning
+}
