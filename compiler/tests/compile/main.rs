@@ -1,0 +1,10 @@
+//! Compiles small projects held in memory.
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+mod diagnostics;
+mod diff;
+mod lineage;
+mod manifests;
+mod project;
+mod rules;
+mod schemas;
