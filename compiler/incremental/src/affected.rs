@@ -85,7 +85,9 @@ fn values_of(rows: LogicalPlan, parts: &[Expr]) -> Result<LogicalPlan> {
 
 fn reads_any(node: &LogicalPlan, tables: &Tables) -> Result<bool> {
     let search = node.apply_with_subqueries(|node| match node {
-        LogicalPlan::TableScan(scan) if tables.contains_key(&table_of(scan)?) => Ok(TreeNodeRecursion::Stop),
+        LogicalPlan::TableScan(scan) if table_of(scan).is_some_and(|table| tables.contains_key(&table)) => {
+            Ok(TreeNodeRecursion::Stop)
+        }
         _ => Ok(TreeNodeRecursion::Continue),
     })?;
     Ok(search == TreeNodeRecursion::Stop)

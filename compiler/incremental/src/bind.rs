@@ -11,14 +11,14 @@ use datafusion::logical_expr::expr::Placeholder;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, TableScan};
 use datafusion::prelude::Expr;
-use medal_plan::{TableName, system};
+use medal_plan::{Layer, TableName, system};
 
 /// The rows of each table, with its columns in any letter case.
 pub type Tables = BTreeMap<TableName, LogicalPlan>;
 
-pub(crate) fn table_of(scan: &TableScan) -> Result<TableName> {
-    let name = format!("{}.{}", scan.table_name.schema().unwrap_or_default(), scan.table_name.table());
-    name.parse().map_err(|error| plan_datafusion_err!("{error}"))
+/// `None` where a recursive CTE scans its own rows, which have a bare name.
+pub(crate) fn table_of(scan: &TableScan) -> Option<TableName> {
+    Some(TableName::new(Layer::named(scan.table_name.schema()?)?, scan.table_name.table()))
 }
 
 /// `@loaddatetime` and `@period`, as placeholders that [`set_time`] fills.
@@ -55,9 +55,7 @@ pub fn set_time(plan: LogicalPlan, load_time: &Expr, period: &Expr) -> Result<Lo
 /// Puts each table's rows in place of its scans.
 pub fn bind(plan: LogicalPlan, tables: &Tables) -> Result<LogicalPlan> {
     let bound = plan.transform_up_with_subqueries(|node| match &node {
-        LogicalPlan::TableScan(scan) if scan.table_name.schema().is_some() => {
-            Ok(Transformed::yes(stand_in(scan, tables, &[])?))
-        }
+        LogicalPlan::TableScan(scan) if table_of(scan).is_some() => Ok(Transformed::yes(stand_in(scan, tables, &[])?)),
         _ => Ok(Transformed::yes(node.recompute_schema()?)),
     })?;
     Ok(bound.data)
@@ -65,7 +63,7 @@ pub fn bind(plan: LogicalPlan, tables: &Tables) -> Result<LogicalPlan> {
 
 /// A table's rows with the scan's own column names, and then the columns `more`.
 pub(crate) fn stand_in(scan: &TableScan, tables: &Tables, more: &[&str]) -> Result<LogicalPlan> {
-    let table = table_of(scan)?;
+    let table = table_of(scan).ok_or_else(|| plan_datafusion_err!("{} is not a table", scan.table_name))?;
     let rows = tables.get(&table).ok_or_else(|| plan_datafusion_err!("the lake has no table {table}"))?;
     let columns: BTreeMap<String, Column> =
         rows.schema().columns().into_iter().map(|column| (column.name.to_lowercase(), column)).collect();

@@ -29,7 +29,7 @@ fn optimise(plan: LogicalPlan, rules: Vec<Arc<dyn OptimizerRule + Send + Sync>>)
 
 pub(crate) fn normalise(plan: LogicalPlan, facts: Facts) -> Result<LogicalPlan> {
     let plan = plan.transform_up_with_subqueries(|node| match node {
-        LogicalPlan::TableScan(scan) => {
+        LogicalPlan::TableScan(scan) if table_of(&scan).is_some() => {
             // An empty table takes no filters, so they stay above it where the other passes can see them.
             let source = provider_as_source(Arc::new(EmptyTable::new(scan.source.schema())));
             Ok(Transformed::yes(LogicalPlan::TableScan(TableScan { source, ..scan })))
@@ -42,7 +42,9 @@ pub(crate) fn normalise(plan: LogicalPlan, facts: Facts) -> Result<LogicalPlan> 
         Arc::new(PushDownFilter::new()),
     ];
     let plan = optimise(plan.data, rules)?.transform_up_with_subqueries(|node| match filtered_scan(&node) {
-        Some((filter, scan)) if facts(&table_of(scan)?).versioned => Ok(Transformed::yes(without_time(filter, scan)?)),
+        Some((filter, scan)) if table_of(scan).is_some_and(|table| facts(&table).versioned) => {
+            Ok(Transformed::yes(without_time(filter, scan)?))
+        }
         _ => Ok(Transformed::no(node)),
     })?;
     Ok(plan.data)
@@ -95,8 +97,9 @@ pub(crate) fn table_reads(plan: &LogicalPlan, facts: Facts) -> Result<BTreeMap<T
     let mut reads = BTreeMap::new();
     let mut windows = BTreeMap::<TableName, usize>::new();
     plan.apply_with_subqueries(|node| {
-        if let LogicalPlan::TableScan(scan) = node {
-            let table = table_of(scan)?;
+        if let LogicalPlan::TableScan(scan) = node
+            && let Some(table) = table_of(scan)
+        {
             let versioned = facts(&table).versioned;
             reads
                 .entry(table)
@@ -104,8 +107,9 @@ pub(crate) fn table_reads(plan: &LogicalPlan, facts: Facts) -> Result<BTreeMap<T
                 .scans += 1;
         } else if let Some((filter, scan)) = filtered_scan(node)
             && split_conjunction(&filter.predicate).iter().any(|part| is_column(part, system::IS_ACTIVE))
+            && let Some(table) = table_of(scan)
         {
-            *windows.entry(table_of(scan)?).or_default() += 1;
+            *windows.entry(table).or_default() += 1;
         }
         Ok(TreeNodeRecursion::Continue)
     })?;
@@ -114,7 +118,7 @@ pub(crate) fn table_reads(plan: &LogicalPlan, facts: Facts) -> Result<BTreeMap<T
     }
     optimise(plan.clone(), vec![Arc::new(OptimizeProjections::new())])?.apply_with_subqueries(|node| {
         if let LogicalPlan::TableScan(scan) = node
-            && let Some(read) = reads.get_mut(&table_of(scan)?)
+            && let Some(read) = table_of(scan).and_then(|table| reads.get_mut(&table))
         {
             read.columns.extend(scan.projected_schema.fields().iter().map(|field| field.name().clone()));
         }

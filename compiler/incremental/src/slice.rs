@@ -215,8 +215,7 @@ pub(crate) fn choose(plan: &LogicalPlan, keys: &[Ingredients], keyed: bool, fact
     let tells = |key: &Ingredients| {
         key.telling == Telling::Yes || key.telling == Telling::UnlessNull && key.columns.iter().all(never_null)
     };
-    let plain_leader =
-        |reached: &Reached| Some((table_of(reached.scan).ok()?, reached.parts[0].try_as_col()?.name.clone()));
+    let plain_leader = |reached: &Reached| Some((table_of(reached.scan)?, reached.parts[0].try_as_col()?.name.clone()));
     let origin = |part: &Expr| part.column_refs().iter().map(|column| column.name.clone()).sorted().join(" and ");
     let slice = Slice {
         columns: (0..columns.len()).map(|place| format!("_medal_slice_{place}")).collect(),

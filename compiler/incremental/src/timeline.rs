@@ -46,6 +46,9 @@ fn unless(first: Expr, better: fn(Expr, Expr) -> Expr, second: Expr) -> Result<E
 impl Timeline<'_> {
     /// `None` where the mapping has an operator whose rows depend on each other, such as an aggregate.
     pub fn of(&mut self, node: &LogicalPlan) -> Result<Option<LogicalPlan>> {
+        if matches!(node, LogicalPlan::RecursiveQuery(_)) {
+            return Ok(None);
+        }
         let mut inputs = Vec::new();
         for input in node.inputs() {
             let Some(input) = self.of(input)? else { return Ok(None) };
