@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Read};
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use medal_compiler::{
     Diagnostic, MANIFEST_FOLDERS, MAX_FILE_BYTES, PROJECT_FILE, Project, ProjectFiles, Settings, Severity, Storage,
@@ -92,10 +92,25 @@ fn with_secrets(text: &str) -> miette::Result<String> {
     Ok(format!("{before}{value}{}", with_secrets(after)?))
 }
 
+/// One of `own`'s locations whose folders hold, or lie within, a folder that `upstream` writes.
 fn shared_place<'a>(own: &'a Storage, upstream: &Storage) -> Option<&'a String> {
-    let plain = |place: &String| Path::new(place).canonicalize().unwrap_or_else(|_| PathBuf::from(place));
-    let theirs: Vec<PathBuf> = upstream.layers.values().chain([&upstream.lake]).map(plain).collect();
-    own.layers.values().chain([&own.lake]).find(|place| theirs.contains(&plain(place)))
+    fn folders(storage: &Storage) -> Vec<(&String, PathBuf)> {
+        let in_lake =
+            ["Files", "Tables", "_medal"].map(|folder| (&storage.lake, real_path(&storage.lake).join(folder)));
+        storage.layers.values().map(|place| (place, real_path(place))).chain(in_lake).collect()
+    }
+    let theirs = folders(upstream);
+    let overlaps = |own: &Path| theirs.iter().any(|(_, other)| own.starts_with(other) || other.starts_with(own));
+    folders(own).into_iter().find(|(_, folder)| overlaps(folder)).map(|(place, _)| place)
+}
+
+/// Without `..` and links, as far as it exists. A URL only loses its spare slashes.
+fn real_path(place: &str) -> PathBuf {
+    Path::new(place.strip_prefix("file://").unwrap_or(place)).components().fold(PathBuf::new(), |path, part| {
+        let path =
+            if part == Component::ParentDir { path.parent().unwrap_or(&path).to_owned() } else { path.join(part) };
+        path.canonicalize().unwrap_or(path)
+    })
 }
 
 /// A project's files on disk.

@@ -19,12 +19,17 @@ impl Commit {
     pub fn open(project_dir: &Path, reference: &str) -> miette::Result<Self> {
         let verify = ["rev-parse", "--verify", "--end-of-options", &format!("{reference}^{{commit}}")];
         let id = git(project_dir, &verify).map_err(|cause| {
-            let help = "name a branch, tag or commit that this clone has. In CI, fetch it first, as with `fetch-depth: 0`";
+            let help =
+                "name a branch, tag or commit that this clone has. In CI, fetch it first, as with `fetch-depth: 0`";
             miette!(help = help, "Git cannot find `{reference}`: {cause}")
         })?;
         let id = String::from_utf8_lossy(&id).trim().to_owned();
         let files = read_manifests(project_dir, &id).into_diagnostic();
-        Ok(Self { project_dir: project_dir.to_owned(), files: files.wrap_err_with(|| format!("Git cannot read `{reference}`"))?, id })
+        Ok(Self {
+            project_dir: project_dir.to_owned(),
+            files: files.wrap_err_with(|| format!("Git cannot read `{reference}`"))?,
+            id,
+        })
     }
 
     pub fn has_project(&self) -> bool {
@@ -70,7 +75,9 @@ fn read_manifests(folder: &Path, commit: &str) -> io::Result<HashMap<String, Vec
     let (mut requests, answers) = reader.stdin.take().zip(reader.stdout.take()).ok_or(io::ErrorKind::BrokenPipe)?;
     let files = std::thread::scope(|scope| {
         // If Git stops reading, its answers stop too, and that is the error reported.
-        scope.spawn(move || requests.write_all(objects.iter().map(|id| format!("{id}\n")).collect::<String>().as_bytes()));
+        scope.spawn(move || {
+            requests.write_all(objects.iter().map(|id| format!("{id}\n")).collect::<String>().as_bytes())
+        });
         let mut answers = BufReader::new(answers);
         paths.into_iter().map(|path| Ok((path.to_owned(), next_object(&mut answers)?))).collect()
     });
@@ -81,7 +88,8 @@ fn read_manifests(folder: &Path, commit: &str) -> io::Result<HashMap<String, Vec
 fn next_object(answers: &mut impl BufRead) -> io::Result<Vec<u8>> {
     let (mut header, mut bytes) = (String::new(), Vec::new());
     answers.read_line(&mut header)?;
-    let size: u64 = header.trim().parse().map_err(|_| io::Error::other(format!("an object is not there: {}", header.trim())))?;
+    let size: u64 =
+        header.trim().parse().map_err(|_| io::Error::other(format!("an object is not there: {}", header.trim())))?;
     let kept = size.min(MAX_FILE_BYTES as u64 + 1);
     answers.take(kept).read_to_end(&mut bytes)?;
     io::copy(&mut answers.take(size - kept + 1), &mut io::sink())?;

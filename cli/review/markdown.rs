@@ -4,7 +4,7 @@
 
 use medal_compiler::Change;
 
-use super::report::{Report, edit_lines, one_line, verb};
+use super::report::{Report, edit_lines, one_line, summary, verb};
 
 /// GitHub takes 65,536 characters. The rest is for a heading that a workflow may add.
 const MAX_BYTES: usize = 64_000;
@@ -14,8 +14,11 @@ const OPEN_DETAILS: usize = 5;
 
 pub fn render(report: &Report) -> String {
     let changes = &report.diff.changes;
-    let mut page = format!("### {}\n\n", report.summary());
-    report.warnings().iter().for_each(|warning| page += &format!("> [!WARNING]\n> {}\n\n", warning.replace('_', "\\_")));
+    let mut page = format!("### {}\n\n", summary(&report.diff));
+    report
+        .warnings()
+        .iter()
+        .for_each(|warning| page += &format!("> [!WARNING]\n> {}\n\n", warning.replace('_', "\\_")));
     if !report.diff.consumers.is_empty() {
         page += "| Consumer | Kind | Owner |\n|---|---|---|\n";
         let cell = |text: &Option<String>| text.as_deref().map(code).unwrap_or_default();
@@ -34,7 +37,12 @@ pub fn render(report: &Report) -> String {
     if changes.len() > OPEN_DETAILS {
         page += "| Table | Action | Breaking |\n|---|---|---|\n";
         let row = |change: &Change| {
-            format!("|{}|{}|{}|\n", code(&change.table.to_string()), verb(change.action), if change.breaking { "yes" } else { "" })
+            format!(
+                "|{}|{}|{}|\n",
+                code(&change.table.to_string()),
+                verb(change.action),
+                if change.breaking { "yes" } else { "" }
+            )
         };
         page += &within(34_000, changes.iter().map(row), "tables");
     }
@@ -46,7 +54,10 @@ pub fn render(report: &Report) -> String {
     let mut ordered: Vec<&Change> = changes.iter().collect();
     ordered.sort_by_key(|change| (!change.direct, !change.breaking));
     let details = ordered.into_iter().map(|change| {
-        let (open, breaking) = (if changes.len() <= OPEN_DETAILS { " open" } else { "" }, if change.breaking { " (breaking)" } else { "" });
+        let (open, breaking) = (
+            if changes.len() <= OPEN_DETAILS { " open" } else { "" },
+            if change.breaking { " (breaking)" } else { "" },
+        );
         // A table's name has only letters, digits and underscores.
         let title = format!("{} <code>{}</code>{breaking}", verb(change.action), change.table);
         format!("<details{open}><summary>{title}</summary>\n\n{}\n</details>\n", block(report.lines(change)))

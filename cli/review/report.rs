@@ -2,7 +2,7 @@
 
 use medal_compiler::{Action, Change, ColumnChange, ColumnEdit, Diff, Edit, SqlEdit};
 use medal_plan::{Consumer, Plan, TableName};
-use medal_runtime::review::Comparison;
+use medal_runtime::review::{Comparison, Preview};
 use serde_json::json;
 
 use crate::output::count;
@@ -17,7 +17,7 @@ pub struct Report<'a> {
     /// The tables that something other than medal has changed.
     pub drift: Vec<TableName>,
     /// How the rows move, if `--data` asked.
-    pub data: Option<Vec<Comparison>>,
+    pub data: Option<Preview>,
 }
 
 pub fn verb(action: Action) -> &'static str {
@@ -31,30 +31,40 @@ pub fn verb(action: Action) -> &'static str {
 
 /// Text from a manifest or from data, on one line of bounded length that cannot steer a terminal.
 pub fn one_line(text: &str) -> String {
-    let mut line: String = text.chars().take(MAX_LINE_CHARS).map(|letter| if letter.is_control() { ' ' } else { letter }).collect();
+    let mut line: String =
+        text.chars().take(MAX_LINE_CHARS).map(|letter| if letter.is_control() { ' ' } else { letter }).collect();
     line.extend(text.chars().nth(MAX_LINE_CHARS).map(|_| '…'));
     line
 }
 
+pub fn summary(diff: &Diff) -> String {
+    let changes = &diff.changes;
+    if changes.is_empty() {
+        return if diff.settings.is_empty() { "No changes." } else { "No table changes." }.to_owned();
+    }
+    let parts = [Action::Create, Action::Alter, Action::Rebuild, Action::Drop].into_iter().filter_map(|action| {
+        let tables = changes.iter().filter(|change| change.action == action).count();
+        (tables > 0).then(|| format!("{tables} to {}", verb(action)))
+    });
+    let breaking = changes.iter().filter(|change| change.breaking).count();
+    let consumers = count(diff.consumers.len(), "consumer");
+    format!("Plan: {}. {breaking} breaking, {consumers} affected.", parts.collect::<Vec<_>>().join(", "))
+}
+
 impl Report<'_> {
-    pub fn summary(&self) -> String {
-        let changes = &self.diff.changes;
-        if changes.is_empty() {
-            return if self.diff.settings.is_empty() { "No changes." } else { "No table changes." }.to_owned();
-        }
-        let parts = [Action::Create, Action::Alter, Action::Rebuild, Action::Drop].into_iter().filter_map(|action| {
-            let tables = changes.iter().filter(|change| change.action == action).count();
-            (tables > 0).then(|| format!("{tables} to {}", verb(action)))
-        });
-        let breaking = changes.iter().filter(|change| change.breaking).count();
-        let consumers = count(self.diff.consumers.len(), "consumer");
-        format!("Plan: {}. {breaking} breaking, {consumers} affected.", parts.collect::<Vec<_>>().join(", "))
+    pub fn would_fail(&self) -> bool {
+        self.data.as_ref().is_some_and(|data| !data.failures.is_empty())
     }
 
     /// The consumers that are affected, as their manifests describe them.
     pub fn consumers(&self) -> Vec<&Consumer> {
-        let all: std::collections::HashMap<&String, &Consumer> =
-            self.before.consumers.iter().chain(&self.after.consumers).map(|consumer| (&consumer.name, consumer)).collect();
+        let all: std::collections::HashMap<&String, &Consumer> = self
+            .before
+            .consumers
+            .iter()
+            .chain(&self.after.consumers)
+            .map(|consumer| (&consumer.name, consumer))
+            .collect();
         self.diff.consumers.iter().filter_map(|name| all.get(name).copied()).collect()
     }
 
@@ -62,15 +72,23 @@ impl Report<'_> {
     pub fn warnings(&self) -> Vec<String> {
         let list = |tables: Vec<&TableName>| {
             let shown: Vec<String> = tables.iter().take(MAX_PIECES).map(ToString::to_string).collect();
-            let more = if tables.len() > shown.len() { format!(" and {} more", tables.len() - shown.len()) } else { String::new() };
+            let more = if tables.len() > shown.len() {
+                format!(" and {} more", tables.len() - shown.len())
+            } else {
+                String::new()
+            };
             (!tables.is_empty()).then(|| shown.join(", ") + &more)
         };
         let destructive = self.diff.changes.iter().filter(|change| change.destructive).map(|change| &change.table);
-        let destructive = list(destructive.collect()).map(|tables| format!("Applying needs `--allow-destructive`, for {tables}."));
+        let destructive =
+            list(destructive.collect()).map(|tables| format!("Applying needs `--allow-destructive`, for {tables}."));
         let drift = list(self.drift.iter().collect()).map(|tables| {
-            format!("Drift: something other than medal has changed {tables}. `medal verify` shows the rows that differ.")
+            format!("Drift: something other than medal has changed {tables}. `medal verify` shows the rows that differ, and `medal apply` puts them right.")
         });
-        destructive.into_iter().chain(drift).collect()
+        let failing = list(self.data.iter().flat_map(|data| data.failures.keys()).collect());
+        let failing =
+            failing.map(|tables| format!("Applying would fail: {tables} cannot be built from the real data."));
+        failing.into_iter().chain(destructive).chain(drift).collect()
     }
 
     /// One change in full. A line starts with `+` or `-` for what comes or goes, and else with a space.
@@ -89,13 +107,16 @@ impl Report<'_> {
         if !change.consumers.is_empty() {
             lines.push(format!("  reaches: {}", change.consumers.join(", ")));
         }
-        let compared = self.data.iter().flatten().find(|comparison| comparison.table == change.table);
-        lines.extend(compared.into_iter().flat_map(data_lines));
+        if let Some(Preview { tables, failures, .. }) = &self.data {
+            lines.extend(tables.iter().filter(|compared| compared.table == change.table).flat_map(data_lines));
+            let failure = failures.get(&change.table).map(|why| format!("data: it cannot be built: {why}"));
+            lines.extend(failure.iter().flat_map(|why| why.lines()).take(MAX_PIECES).map(|line| format!("  {line}")));
+        }
         lines.iter().map(|line| one_line(line)).collect()
     }
 
     pub fn to_text(&self) -> String {
-        let mut text = self.summary() + "\n";
+        let mut text = summary(&self.diff) + "\n";
         let mut section = |title: String, lines: Vec<String>| {
             text += &format!("\n{title}\n");
             lines.iter().for_each(|line| text += &format!("  {line}\n"));
@@ -124,7 +145,7 @@ impl Report<'_> {
         let owners: serde_json::Map<_, _> =
             self.consumers().into_iter().map(|consumer| (consumer.name.clone(), json!(consumer.about.owner))).collect();
         let report = json!({
-            "summary": self.summary(),
+            "summary": summary(&self.diff),
             "changes": changes,
             "consumers": consumers,
             "owners": owners,
@@ -158,7 +179,8 @@ fn sql_lines(edit: &SqlEdit, lines: &mut Vec<String>) {
 }
 
 pub fn edit_lines(Edit { key, before, after }: &Edit) -> Vec<String> {
-    let line = |sign: char, value: &Option<String>| value.as_ref().map(|value| one_line(&format!("{sign} {key} = {value}")));
+    let line =
+        |sign: char, value: &Option<String>| value.as_ref().map(|value| one_line(&format!("{sign} {key} = {value}")));
     line('-', before).into_iter().chain(line('+', after)).collect()
 }
 
@@ -166,11 +188,18 @@ fn data_lines(data: &Comparison) -> Vec<String> {
     let changed = data.changed.map_or(String::new(), |changed| format!(", {changed} changed"));
     let (before, after, added, removed) = (data.rows_before, data.rows_after, data.added, data.removed);
     let mut lines = vec![format!("  data: {before} → {after} rows, {added} added, {removed} removed{changed}")];
-    let shown = |value: &Option<String>| value.as_deref().map_or("null".to_owned(), |value| one_line(&value.chars().take(80).collect::<String>()));
+    let shown = |value: &Option<String>| {
+        value.as_deref().map_or("null".to_owned(), |value| one_line(&value.chars().take(80).collect::<String>()))
+    };
     for column in &data.columns {
         let hidden = if column.is_personal { " (personal data, not shown)" } else { "" };
         lines.push(format!("    {} changes in {}{hidden}", column.name, count(column.changed, "row")));
-        lines.extend(column.commonest.iter().map(|pair| format!("      {} → {}  ({})", shown(&pair.before), shown(&pair.after), pair.rows)));
+        lines.extend(
+            column
+                .commonest
+                .iter()
+                .map(|pair| format!("      {} → {}  ({})", shown(&pair.before), shown(&pair.after), pair.rows)),
+        );
     }
     lines.extend(data.totals.iter().map(|total| match total.before == total.after {
         true => format!("    total {} stays {}", total.column, shown(&total.after)),

@@ -34,7 +34,9 @@ pub fn load(path: &Path, now: &Basis) -> miette::Result<Plan> {
     let name = path.display();
     let json = std::fs::read_to_string(path).into_diagnostic().wrap_err_with(|| format!("cannot read {name}"))?;
     let Saved { basis, plan } = serde_json::from_str::<Saved<Box<RawValue>>>(json.trim_start_matches('\u{feff}'))
-        .map_err(|error| miette!(help = "save one with `medal plan --out FILE`", "{name} is not a saved plan: {error}"))?;
+        .map_err(|error| {
+            miette!(help = "save one with `medal plan --out FILE`", "{name} is not a saved plan: {error}")
+        })?;
     let plan = Plan::from_json(plan.get()).into_diagnostic().wrap_err_with(|| format!("cannot use {name}"))?;
     let is_same_lake = if basis.lake.is_some() { basis.lake == now.lake } else { basis.location == now.location };
     if !is_same_lake {

@@ -62,7 +62,8 @@ fn render(diff: &RowDiff) -> String {
     rows.insert(0, ("", diff.columns.clone()));
     let width = |column: usize| rows.iter().map(|(_, row)| row[column].chars().count()).max().unwrap_or(0);
     let line = |(label, row): &(&str, Vec<String>)| {
-        let cells: String = row.iter().enumerate().map(|(column, cell)| format!("  {cell:0$}", width(column))).collect();
+        let cells: String =
+            row.iter().enumerate().map(|(column, cell)| format!("  {cell:0$}", width(column))).collect();
         format!("     {label:10}{}\n", cells.trim_end())
     };
     let more = if left_out > 0 { format!("     … and {left_out} more\n") } else { String::new() };

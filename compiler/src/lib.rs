@@ -38,5 +38,5 @@ pub use flows::personal_columns;
 pub use lineage::{Graph, Lineage, UnknownColumn};
 pub use manifest::json_schemas;
 pub use partial::{PartialError, partial_plan};
-pub use select::{SelectError, select};
+pub use select::{SelectError, select, select_in_any};
 pub use settings::{Settings, Storage};

@@ -20,7 +20,12 @@ pub struct SelectError {
 /// before it adds all that it is made from, and a `+` after it all that is made from it; `2+` and `+2` stop after two
 /// steps. Spaces separate selectors, and a comma keeps only the tables that both its sides name.
 pub fn select(plan: &Plan, selectors: &[impl AsRef<str>]) -> Result<BTreeSet<TableName>, SelectError> {
-    let graph = Graph::of(plan);
+    select_in_any(&[plan], selectors)
+}
+
+/// The same over several plans at once, so that a table which only the deployed one still has can be named.
+pub fn select_in_any(plans: &[&Plan], selectors: &[impl AsRef<str>]) -> Result<BTreeSet<TableName>, SelectError> {
+    let graph = Graph::of(plans);
     let mut selected = BTreeSet::new();
     for term in selectors.iter().flat_map(|selector| selector.as_ref().split_whitespace()) {
         let sides = term.split(',').map(|selector| graph.resolve(selector)).collect::<Result<Vec<_>, _>>()?;
@@ -51,13 +56,13 @@ struct Graph {
 }
 
 impl Graph {
-    fn of(plan: &Plan) -> Self {
+    fn of(plans: &[&Plan]) -> Self {
         let (mut parents, mut children) = (Neighbours::new(), Neighbours::new());
-        for (parent, child) in edges(plan) {
+        for (parent, child) in plans.iter().flat_map(|plan| edges(plan)) {
             parents.entry(child.clone()).or_default().push(parent.clone());
             children.entry(parent).or_default().push(child);
         }
-        Self { tables: plan.tables().collect(), parents, children }
+        Self { tables: plans.iter().flat_map(|plan| plan.tables()).collect(), parents, children }
     }
 
     fn resolve(&self, selector: &str) -> Result<BTreeSet<TableName>, SelectError> {

@@ -32,6 +32,7 @@ mod lake;
 mod options;
 mod query;
 pub mod read;
+pub mod review;
 mod run;
 mod silver;
 mod source;

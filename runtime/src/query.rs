@@ -26,10 +26,14 @@ impl Lake {
     pub async fn query(&self, sql: &str, at: Option<DateTime<Utc>>) -> Result<Answer> {
         let script = medal_sql::parse(sql)?;
         let (mut schemas, mut tables) = (BTreeMap::<TableName, SchemaRef>::new(), Tables::new());
+        // Upstream still has the tables that this environment has dropped.
+        let own_plan = if self.upstream().is_some() { self.deployed_plan().await? } else { None };
+        let is_planned = |table: &TableName| {
+            table.layer == Layer::Medal || own_plan.as_ref().is_none_or(|plan| plan.tables().any(|own| own == *table))
+        };
         for used in script.tables() {
-            let Some(table) = Layer::named(&used.schema).map(|layer| TableName::new(layer, &used.name)) else {
-                continue;
-            };
+            let table = Layer::named(&used.schema).map(|layer| TableName::new(layer, &used.name));
+            let Some(table) = table.filter(is_planned) else { continue };
             let rows = match self.snapshot(&table).await {
                 Err(Error::UnknownTable(_)) if self.head.is_none() && self.upstream().is_none() => {
                     return Err(Error::NotDeployed(self.root.to_string()));

@@ -49,11 +49,12 @@ pub const SILVER_COLUMNS: [SystemColumn; 5] = [
 pub const TYPE_2_COLUMNS: [SystemColumn; 4] =
     [(VALID_FROM, "timestamp"), (VALID_TO, "timestamp"), (IS_ACTIVE, "boolean"), (VERSION_KEY, "string")];
 
-/// Whether a source may not use this name for a column of its own.
+/// Whether a source or a silver table may not use this name for a column of its own.
 pub fn is_reserved(column: &str) -> bool {
-    BRONZE_COLUMNS
-        .iter()
-        .chain(&DEBEZIUM_COLUMNS)
-        .chain(&SILVER_COLUMNS)
-        .any(|(name, _)| name.eq_ignore_ascii_case(column))
+    column.to_ascii_lowercase().starts_with("_medal_")
+        || BRONZE_COLUMNS
+            .iter()
+            .chain(&DEBEZIUM_COLUMNS)
+            .chain(&SILVER_COLUMNS)
+            .any(|(name, _)| name.eq_ignore_ascii_case(column))
 }

@@ -37,7 +37,7 @@ pub fn model(
     check_kind(root, &table, manifest.kind, found);
     let unknown_row =
         manifest.kind == Some(Kind::Dimension) && manifest.unknown_row.or(manifest.write.unknown_row).unwrap_or(true);
-    let (columns, mut declared) = declare(root.get("schema"), &manifest, unknown_row, found);
+    let (columns, mut declared) = declare(root.get("schema"), &manifest, layer, unknown_row, found);
     let schema = columns.schema().filter(|schema| !schema.fields().is_empty());
     let (key, write) = write::write(root.get("write"), &manifest.write, manifest.kind, &columns, found);
     declared.iter_mut().filter(|column| key.contains(&column.name)).for_each(|column| column.nullable = false);
@@ -88,6 +88,7 @@ fn check_kind(root: At, table: &TableName, kind: Option<Kind>, found: &mut Vec<D
 fn declare(
     at: At,
     manifest: &ModelManifest,
+    layer: Layer,
     unknown_row: bool,
     found: &mut Vec<Diagnostic>,
 ) -> (Columns, Vec<ModelColumn>) {
@@ -105,6 +106,12 @@ fn declare(
         if is_type_2 && system::TYPE_2_COLUMNS.iter().any(|(added, _)| added.eq_ignore_ascii_case(name)) {
             let reserved = at.key_error(Code::InvalidName, format!("`scd_columns` adds a column `{name}` itself"));
             found.push(reserved.help("remove this column, or rename it"));
+            continue;
+        }
+        if layer == Layer::Silver && system::is_reserved(name) {
+            let reserved =
+                at.key_error(Code::InvalidName, format!("in silver, `{name}` is kept for medal's own column"));
+            found.push(reserved.help("rename the column"));
             continue;
         }
         let Some(field) = columns.declare(at, name, column.data_type.as_deref(), found) else { continue };

@@ -71,7 +71,7 @@ pub fn check(subject: &Subject) -> Vec<Diagnostic> {
             let span = span.clone().or(used.map(|used| used.span.clone()));
             let message = format!("this window on {table} includes its end, so a row counts twice when it changes");
             found.push(subject.place.error(Code::ClosedWindow, span, message).help(format!("write {window}")));
-        } else if !bounds.is_window() && !reader.has_measures_with_windows() && !reader.is_copy_of_windowed(subject) {
+        } else if !bounds.is_window() && !reader.has_measures_with_windows() {
             let message =
                 format!("{table} is read with no half-open window, so not exactly one version of a row counts");
             let help = format!(
@@ -180,10 +180,6 @@ impl Reader<'_> {
             conditions.into_iter().any(|condition| self.bounds(condition).is_window())
         };
         measures.next().is_some_and(has_window) && measures.all(has_window)
-    }
-
-    fn is_copy_of_windowed(&self, _subject: &Subject) -> bool {
-        false
     }
 }
 

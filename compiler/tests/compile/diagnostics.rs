@@ -25,9 +25,10 @@ fn mistake(code: Code) -> Shop {
         Code::DuplicateName => shop().write("sources/crm/Customer.toml", shop().text(CUSTOMER)),
         Code::UnknownEnvironment => shop().append("medal.toml", "[env.prod]\n[env.dev]\nupstream = \"prd\""),
         Code::UnknownVariable => customer("in/", "${landing}/"),
-        Code::LiteralSecret => {
-            customer("files = \"in/customer_{yyyy-MM-dd}.csv\"", "connection = \"mysql://etl:s3cret@db/erp\"\ntable = \"c\"")
-        }
+        Code::LiteralSecret => customer(
+            "files = \"in/customer_{yyyy-MM-dd}.csv\"",
+            "connection = \"mysql://etl:s3cret@db/erp\"\ntable = \"c\"",
+        ),
         Code::SqlSyntax => dimension("then 'Active'", "'Active'"),
         Code::UnsupportedSql => dimension("silver.customer c", "silver.customer tablesample (10 percent) c"),
         Code::UnknownTable => dimension("silver.customer", "silver.custmer"),

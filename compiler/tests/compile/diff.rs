@@ -13,7 +13,10 @@ fn between(before: &Shop, after: &Shop) -> Diff {
 
 /// Each change, with `!` if it is breaking, and then the consumers.
 fn outline(diff: &Diff) -> String {
-    let changes = diff.changes.iter().map(|change| format!("{:?} {}{}", change.action, change.table, if change.breaking { "!" } else { "" }));
+    let changes = diff
+        .changes
+        .iter()
+        .map(|change| format!("{:?} {}{}", change.action, change.table, if change.breaking { "!" } else { "" }));
     changes.chain(diff.consumers.iter().map(|name| format!("→ {name}"))).collect::<Vec<_>>().join(", ")
 }
 
@@ -35,12 +38,19 @@ fn layout_case_comments_and_folders_are_no_change() {
 #[test]
 fn impact_follows_columns() {
     let add = |project: Shop, path, column: &str, value: &str| {
-        project.edit(path, "[mapping]", &format!("{column} = \"int\"\n[mapping]")).edit(path, "\nfrom ", &format!(", {value} as {column}\nfrom "))
+        project.edit(path, "[mapping]", &format!("{column} = \"int\"\n[mapping]")).edit(
+            path,
+            "\nfrom ",
+            &format!(", {value} as {column}\nfrom "),
+        )
     };
     let cases = [
         (shop().edit(DIMENSION, "= 0", "in (0, 1)"), "Rebuild gold.dimCustomer!, → statuses"),
         (shop().edit(DIMENSION, "c.name", "upper(c.name)"), "Rebuild gold.dimCustomer!"),
-        (shop().edit(DIMENSION, "where ", "where c.id > 0 and"), "Rebuild gold.dimCustomer!, Rebuild gold.factSale!, → statuses"),
+        (
+            shop().edit(DIMENSION, "where ", "where c.id > 0 and"),
+            "Rebuild gold.dimCustomer!, Rebuild gold.factSale!, → statuses",
+        ),
         (shop().edit(DIMENSION, "'~', c.id", "'~', c.id + 1"), "Rebuild gold.dimCustomer!, Rebuild gold.factSale!"),
         (shop().edit(FACT, "s.amount", "-s.amount"), "Rebuild gold.factSale!, Rebuild gold.totals!, → revenue"),
         (shop().edit(FACT, "s.day", "date_add(s.day, 1)"), "Rebuild gold.factSale!, Rebuild gold.totals!, → revenue"),
@@ -63,11 +73,18 @@ fn impact_follows_columns() {
 
 #[test]
 fn columns_that_look_alike_are_told_apart() {
-    let counts = "select 'k' K, a.n V from (select count(*) n from gold.totals) a, (select count(*) n from gold.factSale) b";
+    let counts =
+        "select 'k' K, a.n V from (select count(*) n from gold.totals) a, (select count(*) n from gold.factSale) b";
     let itself = "select a.SaleKey K, a.Day V from gold.factSale a join gold.factSale b on b.SaleKey = a.CustomerKey";
-    for (sql, old, new) in [(counts, "a.n V", "b.n V"), (itself, "a.Day", "b.Day"), (counts, "count(*)", "count(distinct Day)")] {
+    for (sql, old, new) in
+        [(counts, "a.n V", "b.n V"), (itself, "a.Day", "b.Day"), (counts, "count(*)", "count(distinct Day)")]
+    {
         let before = shop().mapping("fact", sql);
-        assert_eq!(outline(&between(&before, &before.clone().edit("gold/t.toml", old, new))), "Rebuild gold.t!", "{new}");
+        assert_eq!(
+            outline(&between(&before, &before.clone().edit("gold/t.toml", old, new))),
+            "Rebuild gold.t!",
+            "{new}"
+        );
     }
 }
 
@@ -76,7 +93,8 @@ fn a_change_is_shown_in_the_words_that_were_changed() {
     let sql = "with c as (select id, trim(name) as tidy, boss from silver.customer where sys_isactive)\n\
                select id K, upper(tidy) /* loud */ V from c where boss = 1";
     let before = shop().mapping("dimension", sql);
-    let after = before.clone().edit("gold/t.toml", "trim(name)", "ltrim(\n  name)").edit("gold/t.toml", "boss = 1", "boss = 2");
+    let after =
+        before.clone().edit("gold/t.toml", "trim(name)", "ltrim(\n  name)").edit("gold/t.toml", "boss = 1", "boss = 2");
     let change = &between(&before, &after).changes[0];
     let [column] = change.columns.as_slice() else { panic!("{:?}", change.columns) };
     let (ColumnEdit::Redefined(value), Some(rows)) = (&column.kind, &change.row_logic) else { panic!("{change:?}") };
@@ -95,7 +113,10 @@ fn a_selection_deploys_alone_only_if_it_fits() {
     let wanted = shop().edit(DIMENSION, "= 0", "= 1").edit(FACT, "Day =", "Sold =").edit(FACT, "as Day", "as Sold");
     let wanted = wanted.edit(TOTALS, "select Day", "select Sold as Day").edit(TOTALS, "by Day", "by Sold").plan();
     let partial = |selector| partial_plan(&shop().plan(), &wanted, &select(&wanted, &[selector]).unwrap());
-    assert_eq!(outline(&diff(&shop().plan(), &partial("dimCustomer").unwrap())), "Rebuild gold.dimCustomer!, → statuses");
+    assert_eq!(
+        outline(&diff(&shop().plan(), &partial("dimCustomer").unwrap())),
+        "Rebuild gold.dimCustomer!, → statuses"
+    );
     assert!(partial("factSale").unwrap_err().to_string().starts_with("gold.totals does not fit"));
     assert_eq!(partial("gold.*").unwrap(), wanted);
 }
@@ -107,7 +128,9 @@ fn keys(schema: &Value, path: &str, all: &mut BTreeSet<String>) {
     for form in forms.iter().map(|form| form.get("items").unwrap_or(form)) {
         let others = form.get("additionalProperties").filter(|others| others.is_object());
         let named = form["properties"].as_object().into_iter().flatten().map(|(key, schema)| (key.as_str(), schema));
-        named.chain(others.map(|others| ("*", others))).for_each(|(key, schema)| keys(schema, &format!("{path}.{key}"), all));
+        named
+            .chain(others.map(|others| ("*", others)))
+            .for_each(|(key, schema)| keys(schema, &format!("{path}.{key}"), all));
     }
     if all.len() == known {
         all.insert(path.to_owned());
@@ -133,81 +156,126 @@ fn variations() -> Vec<(&'static str, &'static str, Shop, Shop)> {
     ];
     let customer = shop().append(CUSTOMER, expecting);
     vary(&customer, CUSTOMER, "source", &common);
-    vary(&customer, CUSTOMER, "source", &[
-        ("description", "alter", "[source]", "description = \"d\"\n§"),
-        ("owner", "alter", "[source]", "owner = \"o\"\n§"),
-        ("source.files", "alter", "in/", "out/"),
-        ("source.load", "rebuild", "\"full\"", "\"changes\""),
-        ("source.parts", "alter", "load", "parts = true\n§"),
-        ("source.as_of", "alter", "_{yyyy-MM-dd}.csv\"", ".csv\"\nas_of = \"modified\""),
-        ("source.format", "rebuild", "load", "format = \"json\"\n§"),
-        ("source.delimiter", "rebuild", "load", "delimiter = \";\"\n§"),
-        ("source.encoding", "rebuild", "load", "encoding = \"latin1\"\n§"),
-        ("source.decimal", "rebuild", "load", "decimal = \",\"\n§"),
-        ("source.nulls", "rebuild", "load", "nulls = []\n§"),
-        ("source.timezone", "rebuild", "load", "timezone = \"Asia/Tokyo\"\n§"),
-        ("source.records", "rebuild", "load", "records = \"r\"\n§"),
-        ("source.sheet", "rebuild", "load", "sheet = \"s\"\n§"),
-        ("source.freshness", "alter", "load", "freshness = \"1d\"\n§"),
-        ("source.max_deletes", "alter", "load", "max_deletes = \"10%\"\n§"),
-        ("source.max_rejects", "alter", "load", "max_rejects = 0\n§"),
-        ("bronze.drop", "rebuild", "[bronze.columns]", "[bronze]\ndrop = [\"SSN\"]\n§"),
-        ("bronze.columns.*.type", "rebuild", "\"date\"", "\"date not null\""),
-        ("bronze.columns.*.format", "rebuild", "\"date\"", "§, format = \"dd-MM-yyyy\""),
-        ("bronze.columns.*.pii", "alter", "\"date\"", "§, pii = true"),
-        ("bronze.columns.*.description", "alter", "\"date\"", "§, description = \"d\""),
-        ("silver.key", "rebuild", "[\"ID\"]", "[\"ID\", \"BOSS\"]"),
-        ("silver.order_by", "rebuild", "key", "order_by = [\"SINCE\"]\n§"),
-        ("silver.scope", "rebuild", "key", "scope = [\"BOSS\"]\n§"),
-        ("silver.covers", "rebuild", "key", "covers = \"BOSS > 0\"\n§"),
-        ("silver.ignore", "rebuild", "key", "ignore = [\"SINCE\"]\n§"),
-    ]);
-    vary(&shop(), SALE, "source", &[
-        ("silver.valid_from", "rebuild", "key", "valid_from = \"DAY\"\n§"),
-        ("silver.deleted_when", "rebuild", "key", "deleted_when = \"AMOUNT = 0\"\n§"),
-    ]);
+    vary(
+        &customer,
+        CUSTOMER,
+        "source",
+        &[
+            ("description", "alter", "[source]", "description = \"d\"\n§"),
+            ("owner", "alter", "[source]", "owner = \"o\"\n§"),
+            ("source.files", "alter", "in/", "out/"),
+            ("source.load", "rebuild", "\"full\"", "\"changes\""),
+            ("source.parts", "alter", "load", "parts = true\n§"),
+            ("source.as_of", "alter", "_{yyyy-MM-dd}.csv\"", ".csv\"\nas_of = \"modified\""),
+            ("source.format", "rebuild", "load", "format = \"json\"\n§"),
+            ("source.delimiter", "rebuild", "load", "delimiter = \";\"\n§"),
+            ("source.encoding", "rebuild", "load", "encoding = \"latin1\"\n§"),
+            ("source.decimal", "rebuild", "load", "decimal = \",\"\n§"),
+            ("source.nulls", "rebuild", "load", "nulls = []\n§"),
+            ("source.timezone", "rebuild", "load", "timezone = \"Asia/Tokyo\"\n§"),
+            ("source.records", "rebuild", "load", "records = \"r\"\n§"),
+            ("source.sheet", "rebuild", "load", "sheet = \"s\"\n§"),
+            ("source.freshness", "alter", "load", "freshness = \"1d\"\n§"),
+            ("source.max_deletes", "alter", "load", "max_deletes = \"10%\"\n§"),
+            ("source.max_rejects", "alter", "load", "max_rejects = 0\n§"),
+            ("bronze.drop", "rebuild", "[bronze.columns]", "[bronze]\ndrop = [\"SSN\"]\n§"),
+            ("bronze.columns.*.type", "rebuild", "\"date\"", "\"date not null\""),
+            ("bronze.columns.*.format", "rebuild", "\"date\"", "§, format = \"dd-MM-yyyy\""),
+            ("bronze.columns.*.pii", "alter", "\"date\"", "§, pii = true"),
+            ("bronze.columns.*.description", "alter", "\"date\"", "§, description = \"d\""),
+            ("silver.key", "rebuild", "[\"ID\"]", "[\"ID\", \"BOSS\"]"),
+            ("silver.order_by", "rebuild", "key", "order_by = [\"SINCE\"]\n§"),
+            ("silver.scope", "rebuild", "key", "scope = [\"BOSS\"]\n§"),
+            ("silver.covers", "rebuild", "key", "covers = \"BOSS > 0\"\n§"),
+            ("silver.ignore", "rebuild", "key", "ignore = [\"SINCE\"]\n§"),
+        ],
+    );
+    vary(
+        &shop(),
+        SALE,
+        "source",
+        &[
+            ("silver.valid_from", "rebuild", "key", "valid_from = \"DAY\"\n§"),
+            ("silver.deleted_when", "rebuild", "key", "deleted_when = \"AMOUNT = 0\"\n§"),
+        ],
+    );
     let from = |keys: &str| shop().edit(SALE, "files = \"in/sale_{yyyy-MM-dd}.csv\"", keys);
-    vary(&from("connection = \"${env:A}\"\ntable = \"t\"\nwatermark = \"DAY\""), SALE, "source", &[
-        ("source.connection", "alter", "env:A", "env:B"),
-        ("source.table", "alter", "\"t\"", "\"u\""),
-        ("source.watermark", "alter", "\"DAY\"", "\"LINE\""),
-        ("source.overlap", "alter", "load", "overlap = \"1h\"\n§"),
-    ]);
+    vary(
+        &from("connection = \"${env:A}\"\ntable = \"t\"\nwatermark = \"DAY\""),
+        SALE,
+        "source",
+        &[
+            ("source.connection", "alter", "env:A", "env:B"),
+            ("source.table", "alter", "\"t\"", "\"u\""),
+            ("source.watermark", "alter", "\"DAY\"", "\"LINE\""),
+            ("source.overlap", "alter", "load", "overlap = \"1h\"\n§"),
+        ],
+    );
     let kafka = "brokers = \"a:1\"\ntopic = \"t\"\nsasl = \"plain\"\nusername = \"u\"\npassword = \"${env:A}\"";
-    vary(&from(kafka), SALE, "source", &[
-        ("source.brokers", "alter", "\"a:1\"", "[§, \"b:1\"]"),
-        ("source.topic", "alter", "\"t\"", "\"v\""),
-        ("source.tls", "alter", "load", "tls = true\n§"),
-        ("source.ca_file", "alter", "load", "ca_file = \"ca.pem\"\n§"),
-        ("source.sasl", "alter", "plain", "scram-sha-256"),
-        ("source.username", "alter", "\"u\"", "\"w\""),
-        ("source.password", "alter", "env:A", "env:B"),
-    ]);
-    let dimension = shop().append(DIMENSION, expecting).edit(DIMENSION, "[schema]", "[parameters]\nopen = 0\n[schema]").edit(DIMENSION, "blocked = 0", "blocked = @open");
+    vary(
+        &from(kafka),
+        SALE,
+        "source",
+        &[
+            ("source.brokers", "alter", "\"a:1\"", "[§, \"b:1\"]"),
+            ("source.topic", "alter", "\"t\"", "\"v\""),
+            ("source.tls", "alter", "load", "tls = true\n§"),
+            ("source.ca_file", "alter", "load", "ca_file = \"ca.pem\"\n§"),
+            ("source.sasl", "alter", "plain", "scram-sha-256"),
+            ("source.username", "alter", "\"u\"", "\"w\""),
+            ("source.password", "alter", "env:A", "env:B"),
+        ],
+    );
+    let dimension = shop()
+        .append(DIMENSION, expecting)
+        .edit(DIMENSION, "[schema]", "[parameters]\nopen = 0\n[schema]")
+        .edit(DIMENSION, "blocked = 0", "blocked = @open");
     vary(&dimension, DIMENSION, "gold", &common);
-    vary(&dimension, DIMENSION, "gold", &[
-        ("description", "alter", "kind", "description = \"d\"\n§"),
-        ("owner", "alter", "kind", "owner = \"o\"\n§"),
-        ("unknown_row", "rebuild", "kind", "unknown_row = false\n§"),
-        ("write.unknown_row", "rebuild", "[write]", "§\nunknown_row = false"),
-        ("parameters.*", "rebuild", "open = 0", "open = 1"),
-        ("schema.*.type", "rebuild", "\"string\" }", "\"string not null\" }"),
-        ("schema.*.unknown", "rebuild", "\"string\" }", "\"string\", unknown = \"?\" }"),
-        ("schema.*.pii", "alter", "\"string\" }", "\"string\", pii = true }"),
-        ("schema.*.description", "alter", "\"string\" }", "\"string\", description = \"d\" }"),
-        ("mapping.sql", "rebuild", "'Active'", "'active'"),
-        ("write.pattern", "rebuild", "[write]", "§\npattern = \"insert\""),
-        ("write.scd_columns", "rebuild", "[write]", "§\nscd_columns = [\"Status\"]"),
-    ]);
+    vary(
+        &dimension,
+        DIMENSION,
+        "gold",
+        &[
+            ("description", "alter", "kind", "description = \"d\"\n§"),
+            ("owner", "alter", "kind", "owner = \"o\"\n§"),
+            ("unknown_row", "rebuild", "kind", "unknown_row = false\n§"),
+            ("write.unknown_row", "rebuild", "[write]", "§\nunknown_row = false"),
+            ("parameters.*", "rebuild", "open = 0", "open = 1"),
+            ("schema.*.type", "rebuild", "\"string\" }", "\"string not null\" }"),
+            ("schema.*.unknown", "rebuild", "\"string\" }", "\"string\", unknown = \"?\" }"),
+            ("schema.*.pii", "alter", "\"string\" }", "\"string\", pii = true }"),
+            ("schema.*.description", "alter", "\"string\" }", "\"string\", description = \"d\" }"),
+            ("mapping.sql", "rebuild", "'Active'", "'active'"),
+            ("write.pattern", "rebuild", "[write]", "§\npattern = \"insert\""),
+            ("write.scd_columns", "rebuild", "[write]", "§\nscd_columns = [\"Status\"]"),
+        ],
+    );
     vary(&shop(), FACT, "gold", &[("schema.*.references", "rebuild", ", references = \"dimCustomer\"", "")]);
-    vary(&shop(), TOTALS, "gold", &[("kind", "alter", "aggregate", "fact"), ("write.key", "rebuild", "[write]", "§\nkey = [\"Day\"]")]);
-    let snapshot = shop().edit(TOTALS, "aggregate", "snapshot").edit(TOTALS, "pattern = \"truncate-insert\"", "every = \"day\"\nfrom = 2026-01-01");
-    vary(&snapshot, TOTALS, "gold", &[
-        ("write.every", "rebuild", "\"day\"", "\"week\""),
-        ("write.from", "rebuild", "2026", "2025"),
-        ("write.offset", "rebuild", "every", "offset = \"1h\"\n§"),
-    ]);
-    let by_hand = shop().edit(TOTALS, "sql = ", "file = \"a.csv\" # ").write("gold/a.csv", "Day,Amount\n,1").write("gold/b.csv", "Day,Amount\n,2");
+    vary(
+        &shop(),
+        TOTALS,
+        "gold",
+        &[("kind", "alter", "aggregate", "fact"), ("write.key", "rebuild", "[write]", "§\nkey = [\"Day\"]")],
+    );
+    let snapshot = shop().edit(TOTALS, "aggregate", "snapshot").edit(
+        TOTALS,
+        "pattern = \"truncate-insert\"",
+        "every = \"day\"\nfrom = 2026-01-01",
+    );
+    vary(
+        &snapshot,
+        TOTALS,
+        "gold",
+        &[
+            ("write.every", "rebuild", "\"day\"", "\"week\""),
+            ("write.from", "rebuild", "2026", "2025"),
+            ("write.offset", "rebuild", "every", "offset = \"1h\"\n§"),
+        ],
+    );
+    let by_hand = shop()
+        .edit(TOTALS, "sql = ", "file = \"a.csv\" # ")
+        .write("gold/a.csv", "Day,Amount\n,1")
+        .write("gold/b.csv", "Day,Amount\n,2");
     vary(&by_hand, TOTALS, "gold", &[("mapping.file", "rebuild", "a.csv", "b.csv")]);
     all
 }

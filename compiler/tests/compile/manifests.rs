@@ -41,16 +41,20 @@ fn an_environment_has_its_own_lake_and_variables() {
     let settings = "layers = { gold = \"apart\" }\n[vars]\nlanding = \"in\"\nlimit = 1\n\
                     [env.prod]\nlake = \"s3://lake/${landing}\"\nvars = { landing = \"drop\", limit = 2.50 }\n\
                     [env.dev]\nupstream = \"prod\"";
-    let project = shop()
-        .append("medal.toml", settings)
-        .edit(SALE, "in/", "${landing}/${env:TEAM}/")
-        .edit(FACT, "[schema]", "[parameters]\nLimit = \"${limit}\"\n[schema]");
+    let project = shop().append("medal.toml", settings).edit(SALE, "in/", "${landing}/${env:TEAM}/").edit(
+        FACT,
+        "[schema]",
+        "[parameters]\nLimit = \"${limit}\"\n[schema]",
+    );
     let dev = compile(&project.0, Some("dev")).project.unwrap();
     let Origin::Files(files) = &dev.plan.sources[1].origin else { panic!() };
     assert_eq!(files.pattern, "drop/${env:TEAM}/sale_{yyyy-MM-dd}.csv");
     let limit = &dev.plan.models[1].parameters["limit"];
     assert_eq!((limit.data_type.as_str(), limit.text.as_str()), ("decimal(3,2)", "2.50"));
-    assert_eq!((dev.settings.storage.lake.as_str(), dev.settings.storage.layers[&Layer::Gold].as_str()), ("lake", "apart"));
+    assert_eq!(
+        (dev.settings.storage.lake.as_str(), dev.settings.storage.layers[&Layer::Gold].as_str()),
+        ("lake", "apart")
+    );
     let prod = Settings::read(&project.write(FACT, "broken").0, Some("prod")).unwrap().storage;
     assert_eq!((prod.lake.as_str(), prod.layers.len()), ("s3://lake/drop", 0));
     assert_eq!(dev.settings.upstream, Some(prod));
@@ -81,7 +85,14 @@ fn keys_that_do_not_go_together_are_refused() {
         (shop().edit(FACT, "[schema]", "[parameters]\nx = \"${env:X}\"\n[schema]"), "invalid-value"),
         (shop().append(FACT, "[[test]]\nname = \"t\"\ngiven.silver.customer = []\nexpect = []"), "unknown-table"),
         (shop().append(FACT, "[[test]]\nname = \"t\"\nexpect = [{ Amount = \"a lot\" }]"), "invalid-value"),
-        (shop().edit(SALE, "DAY =", &(0..2000).map(|n| format!("c{n} = \"int\"\n")).chain(["DAY =".into()]).collect::<String>()), "too-large"),
+        (
+            shop().edit(
+                SALE,
+                "DAY =",
+                &(0..2000).map(|n| format!("c{n} = \"int\"\n")).chain(["DAY =".into()]).collect::<String>(),
+            ),
+            "too-large",
+        ),
     ];
     for (index, (project, code)) in refused.into_iter().enumerate() {
         assert_eq!(project.codes(), [code], "case {index}:\n{}", render(&project.compile().diagnostics));
@@ -91,7 +102,8 @@ fn keys_that_do_not_go_together_are_refused() {
 #[test]
 fn selectors_follow_the_graph() {
     let plan = shop().plan();
-    let chosen = |text: &str| select(&plan, &[text]).unwrap().iter().map(ToString::to_string).collect::<Vec<_>>().join(" ");
+    let chosen =
+        |text: &str| select(&plan, &[text]).unwrap().iter().map(ToString::to_string).collect::<Vec<_>>().join(" ");
     assert_eq!(chosen("GOLD.factsale"), "gold.factSale");
     assert_eq!(chosen("+gold.dimCustomer"), "bronze.customer silver.customer gold.dimCustomer");
     assert_eq!(chosen("silver.customer+"), "silver.customer gold.dimCustomer gold.factSale gold.totals");

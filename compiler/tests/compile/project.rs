@@ -168,7 +168,8 @@ impl Shop {
 }
 
 pub fn render(found: &[Diagnostic]) -> String {
-    let handler = GraphicalReportHandler::new_themed(GraphicalTheme::unicode_nocolor()).with_wrap_lines(false).with_links(false);
+    let handler =
+        GraphicalReportHandler::new_themed(GraphicalTheme::unicode_nocolor()).with_wrap_lines(false).with_links(false);
     let mut text = String::new();
     found.iter().for_each(|finding| handler.render_report(&mut text, finding).unwrap());
     text

@@ -17,7 +17,10 @@ fn check(kind: &str, cases: &[(&str, &str)]) {
         });
         let project = base.clone().mapping(kind, &sql);
         if project.codes().join(" ") != *expected {
-            wrong.push(format!("{sql}\nshould give `{expected}`, and gives\n{}", render(&project.compile().diagnostics)));
+            wrong.push(format!(
+                "{sql}\nshould give `{expected}`, and gives\n{}",
+                render(&project.compile().diagnostics)
+            ));
         }
     }
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));
@@ -41,7 +44,10 @@ fn a_window_is_known_in_any_spelling() {
         ("sys_validfrom <= '2026-01-01' and '2026-01-01' < sys_validto", ""),
         ("sys_validfrom <= @loaddatetime and (sys_validto is null or @loaddatetime < sys_validto)", ""),
         ("sys_validfrom <= @loaddatetime and @loaddatetime < coalesce(sys_validto, timestamp'9999-12-31')", ""),
-        ("cast(sys_validfrom as date) <= cast(@loaddatetime as date) and cast(@loaddatetime as date) < cast(sys_validto as date)", ""),
+        (
+            "cast(sys_validfrom as date) <= cast(@loaddatetime as date) and cast(@loaddatetime as date) < cast(sys_validto as date)",
+            "",
+        ),
         ("@loaddatetime between sys_validfrom and sys_validto - interval 1 second", ""),
         ("sys_validto = timestamp'9999-12-31 00:00:00'", ""),
         ("sys_validto >= '9999-12-31'", ""),
@@ -55,7 +61,10 @@ fn a_window_is_known_in_any_spelling() {
         ("name = 'sys_isactive' -- W(c)", "missing-window"),
         ("@loaddatetime between sys_validfrom and sys_validto", "closed-window"),
         ("sys_validfrom <= @loaddatetime and sys_validto >= @loaddatetime", "closed-window"),
-        ("cast(@loaddatetime as date) between cast(sys_validfrom as date) and cast(sys_validto as date)", "closed-window"),
+        (
+            "cast(@loaddatetime as date) between cast(sys_validfrom as date) and cast(sys_validto as date)",
+            "closed-window",
+        ),
     ]);
 }
 
@@ -67,32 +76,94 @@ fn a_window_is_followed_through_the_query() {
         "dimension",
         &[
             ("with now as (select * from silver.customer c where W(c)) select id as K, name as V from now", ""),
-            ("with x as (select id, sys_validfrom f, sys_validto t from silver.customer) select id K, '' V from x where f <= @loaddatetime and @loaddatetime < t", ""),
-            ("create temporary view v as select *, W(c) as is_now from silver.customer c; select id K, name V from v where is_now", ""),
-            ("select id K, '' V from (select * from silver.customer union all select * from silver.customer) c where W(c)", ""),
+            (
+                "with x as (select id, sys_validfrom f, sys_validto t from silver.customer) select id K, '' V from x where f <= @loaddatetime and @loaddatetime < t",
+                "",
+            ),
+            (
+                "create temporary view v as select *, W(c) as is_now from silver.customer c; select id K, name V from v where is_now",
+                "",
+            ),
+            (
+                "select id K, '' V from (select * from silver.customer union all select * from silver.customer) c where W(c)",
+                "",
+            ),
             ("select id K, who V from silver.event", ""),
-            ("select blocked K, sum(case when sys_isactive then 1 else 0 end * boss) V from silver.customer where sys_isactive group by 1", ""),
+            (
+                "select blocked K, sum(case when sys_isactive then 1 else 0 end * boss) V from silver.customer where sys_isactive group by 1",
+                "",
+            ),
             ("select blocked K, sum(case when sys_isactive then boss end) V from silver.customer group by 1", ""),
             (&joined("join silver.customer c on c.id = s.customer and W(c) and W(s)"), ""),
             (&joined("left join silver.customer c on c.id = s.customer and W(c) where W(s)"), ""),
             (&joined("left join silver.customer c on c.id = s.customer where W(s) and (c.id is null or (W(c)))"), ""),
-            (&joined("join silver.customer c on c.id = s.customer and c.sys_validfrom <= s.day and s.day < c.sys_validto where s.sys_isactive"), ""),
-            (&joined("join silver.customer c on c.id = s.customer and c.sys_validfrom < s.sys_validto and s.sys_validfrom < c.sys_validto"), ""),
-            ("select f.SaleKey K, d.Name V from gold.factSale f join gold.dimCustomer d on d.Sys_VersionKey = f.CustomerKey", ""),
-            ("select c.id K, '' V from silver.customer c where W(c) and exists (select 1 from silver.sale s where s.customer = c.id and W(s))", ""),
-            ("select c.id K, '' V from silver.customer c where W(c) and c.id not in (select customer from silver.sale s where W(s))", ""),
-            ("select c.id K, (select max(day) from silver.sale s where s.customer = c.id and W(s)) V from silver.customer c where W(c)", ""),
-            ("select c.id K, (select count(*) from silver.sale s where s.day > c.since and W(s)) V from silver.customer c where W(c)", ""),
-            ("select c.id K, '' V from silver.customer c where W(c) and (c.blocked = 0 or c.id in (select customer from silver.sale s where W(s)))", ""),
-            ("select s.doc K, (select max(name) from silver.customer c where c.id = s.customer and c.sys_validfrom <= s.day and s.day < c.sys_validto) V from silver.sale s where W(s)", ""),
+            (
+                &joined(
+                    "join silver.customer c on c.id = s.customer and c.sys_validfrom <= s.day and s.day < c.sys_validto where s.sys_isactive",
+                ),
+                "",
+            ),
+            (
+                &joined(
+                    "join silver.customer c on c.id = s.customer and c.sys_validfrom < s.sys_validto and s.sys_validfrom < c.sys_validto",
+                ),
+                "",
+            ),
+            (
+                "select f.SaleKey K, d.Name V from gold.factSale f join gold.dimCustomer d on d.Sys_VersionKey = f.CustomerKey",
+                "",
+            ),
+            (
+                "select c.id K, '' V from silver.customer c where W(c) and exists (select 1 from silver.sale s where s.customer = c.id and W(s))",
+                "",
+            ),
+            (
+                "select c.id K, '' V from silver.customer c where W(c) and c.id not in (select customer from silver.sale s where W(s))",
+                "",
+            ),
+            (
+                "select c.id K, (select max(day) from silver.sale s where s.customer = c.id and W(s)) V from silver.customer c where W(c)",
+                "",
+            ),
+            (
+                "select c.id K, (select count(*) from silver.sale s where s.day > c.since and W(s)) V from silver.customer c where W(c)",
+                "",
+            ),
+            (
+                "select c.id K, '' V from silver.customer c where W(c) and (c.blocked = 0 or c.id in (select customer from silver.sale s where W(s)))",
+                "",
+            ),
+            (
+                "select s.doc K, (select max(name) from silver.customer c where c.id = s.customer and c.sys_validfrom <= s.day and s.day < c.sys_validto) V from silver.sale s where W(s)",
+                "",
+            ),
             ("select id K, sys_isactive V from silver.customer", "missing-window"),
             ("select CustomerKey K, Name V from gold.dimCustomer", "missing-window"),
             (&joined("left join silver.customer c on c.id = s.customer and W(c) and W(s)"), "missing-window"),
-            (&joined("join silver.customer c on c.id = s.customer where s.sys_validfrom <= @loaddatetime and @loaddatetime < c.sys_validto and s.sys_isactive"), "missing-window"),
-            ("select a.id K, b.name V from silver.customer a join silver.customer b on b.id = a.boss where W(a)", "missing-window"),
-            ("with x as (select * from silver.customer) select a.id K, b.name V from x a join x b on b.id = a.boss where W(a)", "missing-window"),
-            ("select c.id K, '' V from silver.customer c where W(c) and exists (select 1 from silver.sale s where s.customer = c.id)", "missing-window"),
-            (&joined("join silver.customer c on c.id = s.customer and s.day between c.sys_validfrom and c.sys_validto where W(s)"), "closed-window"),
+            (
+                &joined(
+                    "join silver.customer c on c.id = s.customer where s.sys_validfrom <= @loaddatetime and @loaddatetime < c.sys_validto and s.sys_isactive",
+                ),
+                "missing-window",
+            ),
+            (
+                "select a.id K, b.name V from silver.customer a join silver.customer b on b.id = a.boss where W(a)",
+                "missing-window",
+            ),
+            (
+                "with x as (select * from silver.customer) select a.id K, b.name V from x a join x b on b.id = a.boss where W(a)",
+                "missing-window",
+            ),
+            (
+                "select c.id K, '' V from silver.customer c where W(c) and exists (select 1 from silver.sale s where s.customer = c.id)",
+                "missing-window",
+            ),
+            (
+                &joined(
+                    "join silver.customer c on c.id = s.customer and s.day between c.sys_validfrom and c.sys_validto where W(s)",
+                ),
+                "closed-window",
+            ),
         ],
     );
 }
@@ -117,13 +188,22 @@ fn personal_data_is_followed_to_gold() {
         ("left(email, 100)", "pii-exposed"),
         ("max(email) over (partition by boss)", "pii-exposed"),
     ];
-    let sql = |value: &str| format!("with c as (select * from silver.customer where sys_isactive) select id K, {value} as V from c");
+    let sql = |value: &str| {
+        format!("with c as (select * from silver.customer where sys_isactive) select id K, {value} as V from c")
+    };
     let written: Vec<_> = cases.iter().map(|(value, code)| (sql(value), *code)).collect();
     check("dimension", &written.iter().map(|(sql, code)| (sql.as_str(), *code)).collect::<Vec<_>>());
 
-    let marked = shop().edit(DIMENSION, "c.name", "c.email").edit(DIMENSION, "Name = \"string\"", "Name = { type = \"string\", pii = true }");
+    let marked = shop().edit(DIMENSION, "c.name", "c.email").edit(
+        DIMENSION,
+        "Name = \"string\"",
+        "Name = { type = \"string\", pii = true }",
+    );
     assert_eq!(marked.codes(), [""; 0]);
-    assert_eq!(marked.mapping("dimension", "select CustomerKey K, Name V from gold.dimCustomer").codes(), ["pii-exposed"]);
+    assert_eq!(
+        marked.mapping("dimension", "select CustomerKey K, Name V from gold.dimCustomer").codes(),
+        ["pii-exposed"]
+    );
 }
 
 #[test]
@@ -141,7 +221,9 @@ fn deletes_matter_to_facts() {
 
 #[test]
 fn a_hashed_key_may_not_skip_a_part() {
-    let key = |parts: &str, rest: &str| format!("select sha2(concat_ws('~', {parts}), 256) K, '' V from silver.sale s {rest} s.sys_isactive");
+    let key = |parts: &str, rest: &str| {
+        format!("select sha2(concat_ws('~', {parts}), 256) K, '' V from silver.sale s {rest} s.sys_isactive")
+    };
     let customer = "join silver.customer c on c.id = s.customer and W(c) where";
     check(
         "dimension",
@@ -163,26 +245,66 @@ fn a_hashed_key_may_not_skip_a_part() {
 
 #[test]
 fn a_join_must_not_repeat_the_key() {
-    let customers = |rest: &str| format!("select md5(cast(c.id as string)) K, '' V from silver.customer c {rest} c.sys_isactive");
-    let sales = |rest: &str| format!("select concat_ws('-', s.doc, s.line) K, '' V from silver.sale s {rest} s.sys_isactive");
-    let grouped = |by: &str| format!("join (select {by}, sum(amount) a from silver.sale s where W(s) group by {by}) t on t.customer = c.id where");
+    let customers =
+        |rest: &str| format!("select md5(cast(c.id as string)) K, '' V from silver.customer c {rest} c.sys_isactive");
+    let sales =
+        |rest: &str| format!("select concat_ws('-', s.doc, s.line) K, '' V from silver.sale s {rest} s.sys_isactive");
+    let grouped = |by: &str| {
+        format!(
+            "join (select {by}, sum(amount) a from silver.sale s where W(s) group by {by}) t on t.customer = c.id where"
+        )
+    };
     check(
         "dimension",
         &[
-            (&sales("join silver.customer c on c.id = s.customer and W(c) left join silver.customer b on b.id = c.boss and W(b) where"), ""),
-            (&sales(", silver.customer c where cast(c.id as string) = trim(cast(s.customer as string)) and W(c) and"), ""),
+            (
+                &sales(
+                    "join silver.customer c on c.id = s.customer and W(c) left join silver.customer b on b.id = c.boss and W(b) where",
+                ),
+                "",
+            ),
+            (
+                &sales(
+                    ", silver.customer c where cast(c.id as string) = trim(cast(s.customer as string)) and W(c) and",
+                ),
+                "",
+            ),
             (&sales("join silver.rate r on s.day between r.starts and r.ends and W(r) where"), ""),
             (&sales("join silver.event e on e.who = s.customer where"), ""),
             (&customers("left join silver.sale s on s.doc = c.name and s.line = 1 and W(s) where"), ""),
             (&customers("left semi join silver.sale s on s.customer = c.id and W(s) where"), ""),
             (&customers("cross join (select max(day) d from silver.sale s where W(s)) m where"), ""),
             (&customers(&grouped("customer")), ""),
-            (&customers("join (select distinct customer from silver.sale s where W(s)) t on t.customer = c.id where"), ""),
-            (&customers("join (select *, row_number() over (partition by customer order by day) n from silver.sale s where W(s)) t on t.customer = c.id and t.n = 1 where"), ""),
-            (&customers("join (select * from silver.sale s where W(s) qualify row_number() over (partition by customer order by day) = 1) t on t.customer = c.id where"), ""),
-            ("select c.id K, sum(s.amount) V from silver.customer c join silver.sale s on s.customer = c.id where W(c) and W(s) group by c.id", ""),
-            ("select distinct c.id K, c.name V from silver.customer c join silver.sale s on s.customer = c.id where W(c) and W(s)", ""),
-            ("select concat(c.id, s.doc, s.line) K, '' V from silver.customer c cross join silver.sale s where W(c) and W(s)", ""),
+            (
+                &customers(
+                    "join (select distinct customer from silver.sale s where W(s)) t on t.customer = c.id where",
+                ),
+                "",
+            ),
+            (
+                &customers(
+                    "join (select *, row_number() over (partition by customer order by day) n from silver.sale s where W(s)) t on t.customer = c.id and t.n = 1 where",
+                ),
+                "",
+            ),
+            (
+                &customers(
+                    "join (select * from silver.sale s where W(s) qualify row_number() over (partition by customer order by day) = 1) t on t.customer = c.id where",
+                ),
+                "",
+            ),
+            (
+                "select c.id K, sum(s.amount) V from silver.customer c join silver.sale s on s.customer = c.id where W(c) and W(s) group by c.id",
+                "",
+            ),
+            (
+                "select distinct c.id K, c.name V from silver.customer c join silver.sale s on s.customer = c.id where W(c) and W(s)",
+                "",
+            ),
+            (
+                "select concat(c.id, s.doc, s.line) K, '' V from silver.customer c cross join silver.sale s where W(c) and W(s)",
+                "",
+            ),
             (&customers("join silver.sale s on s.customer = c.id and W(s) where"), "fan-out"),
             (&customers("left join silver.sale s on s.doc = c.name and W(s) where"), "fan-out"),
             (&customers(&grouped("customer, day")), "fan-out"),

@@ -11,6 +11,9 @@ fn the_schemas_are_current() {
             fs::write(folder.join(name), &schema).unwrap();
         }
         let committed = fs::read_to_string(folder.join(name)).unwrap_or_default().replace("\r\n", "\n");
-        assert!(committed == schema, "schemas/{name} is stale: run `UPDATE_SCHEMAS=1 cargo test --test compile schemas`");
+        assert!(
+            committed == schema,
+            "schemas/{name} is stale: run `UPDATE_SCHEMAS=1 cargo test --test compile schemas`"
+        );
     }
 }

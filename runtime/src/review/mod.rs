@@ -2,18 +2,33 @@
 
 mod compare;
 mod given;
+mod preview;
 mod unit;
 
 use datafusion::arrow::array::{ArrayRef, AsArray};
 use datafusion::arrow::datatypes::DataType;
+use medal_plan::TableName;
 
 pub use compare::{ColumnMovement, Comparison, Total, Transition};
+pub use preview::Preview;
 pub use unit::{Row, RowDiff, run_test};
 
-use crate::Result;
+use crate::{Lake, Result};
 
 /// Each value as Spark's `cast(… as string)` writes it.
 fn texts(values: &ArrayRef) -> Result<Vec<Option<String>>> {
     let texts = medal_sql::cast(values, &DataType::Utf8)?;
     Ok(texts.as_string::<i32>().iter().map(|text| text.map(str::to_owned)).collect())
+}
+
+impl Lake {
+    /// The id of the deployed plan, as [`crate::Request::replaces`] takes it.
+    pub fn plan_id(&self) -> Option<&str> {
+        self.head.as_ref().map(|entry| entry.plan.as_str())
+    }
+
+    /// Whether the table is in this lake itself, and not only upstream.
+    pub fn holds(&self, table: &TableName) -> bool {
+        self.state(table).is_some()
+    }
 }

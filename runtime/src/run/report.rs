@@ -34,6 +34,8 @@ pub struct Request {
     /// Work in a scratch folder, and write nothing to the lake. The result cannot be committed.
     pub aside: bool,
     pub(crate) keep_verdicts: bool,
+    /// Without `land`, still look for the arrivals of a source that has never had any.
+    pub(crate) land_first: bool,
 }
 
 impl Request {
@@ -52,6 +54,7 @@ impl Request {
             decide: Vec::new(),
             aside: false,
             keep_verdicts: false,
+            land_first: false,
         }
     }
 }

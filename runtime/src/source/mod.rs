@@ -43,8 +43,8 @@ pub(crate) async fn run_source(run: Arc<Run>, source: Arc<Source>, known: Vec<Ar
     let rebuild = retype || run.cursor(&silver) != Some(&silver_cursor);
 
     let mut arrivals = lent.filter(|_| retype).map_or_else(|| known.clone(), <[_]>::to_vec);
-    let landed =
-        if run.request.land && lent.is_none() { land::land(&run, &source, &mut arrivals).await? } else { Vec::new() };
+    let lands = run.request.land || run.request.land_first && known.is_empty();
+    let landed = if lands && lent.is_none() { land::land(&run, &source, &mut arrivals).await? } else { Vec::new() };
     let decided = judge::apply_decisions(&mut arrivals, &run.decisions);
     if !rebuild && !decided && arrivals.iter().all(|arrival| arrival.verdict != Verdict::Held) {
         return Ok(SourceResult { arrivals, ..SourceResult::default() });

@@ -1,0 +1,52 @@
+//! A lake, and the plan that a new one is compared with there.
+
+use std::collections::BTreeSet;
+
+use medal_compiler::Diff;
+use medal_plan::{Plan, TableName};
+use medal_runtime::Lake;
+use miette::IntoDiagnostic;
+
+use super::saved::Basis;
+use crate::load::{self, Writing};
+use crate::{Global, project};
+
+pub struct Deployment {
+    pub lake: Lake,
+    pub basis: Basis,
+    /// The lake's own plan. Until it has one, that of its upstream, whose tables it reads.
+    pub deployed: Plan,
+}
+
+impl Deployment {
+    pub async fn open(global: &Global, writing: &Writing) -> miette::Result<Self> {
+        let lake = load::open(global, writing).await?;
+        let own = lake.deployed_plan().await.into_diagnostic()?;
+        let basis = Basis {
+            lake: lake.id().map(str::to_owned),
+            location: project::site(global)?.lake,
+            deployed: lake.plan_id().map(str::to_owned),
+        };
+        let deployed = match (own, lake.upstream()) {
+            (None, Some(upstream)) => upstream.deployed_plan().await.into_diagnostic()?,
+            (own, _) => own,
+        };
+        Ok(Self { lake, basis, deployed: deployed.unwrap_or_else(|| Plan::empty("")) })
+    }
+
+    /// The plan with only the selected tables' changes, and those tables. No selector selects all.
+    pub fn narrow(&self, wanted: Plan, selectors: &[String]) -> miette::Result<(Plan, Option<BTreeSet<TableName>>)> {
+        if selectors.is_empty() {
+            return Ok((wanted, None));
+        }
+        let selected = medal_compiler::select_in_any(&[&wanted, &self.deployed], selectors)?;
+        Ok((medal_compiler::partial_plan(&self.deployed, &wanted, &selected)?, Some(selected)))
+    }
+
+    pub fn diff(&self, plan: &Plan) -> Diff {
+        let mut diff = medal_compiler::diff(&self.deployed, plan);
+        // A table that is only read upstream loses nothing, whatever becomes of it here.
+        diff.changes.iter_mut().for_each(|change| change.destructive &= self.lake.holds(&change.table));
+        diff
+    }
+}
