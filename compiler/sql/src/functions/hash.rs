@@ -1,5 +1,6 @@
 //! Digests, and Spark's own hashes of typed values.
 
+use std::any::TypeId;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, StringArray};
@@ -11,7 +12,7 @@ use sha2::Digest;
 use super::Form::Built;
 use super::{Call, Function};
 use crate::error::{Result, SqlError};
-use crate::kernel::{Args, Compute, Nulls, fault};
+use crate::kernel::{Args, Compute, Nulls, fault, sha256};
 use crate::typed::Typed;
 
 pub const FUNCTIONS: &[Function] = &[
@@ -71,17 +72,17 @@ fn bytes(array: &dyn Array, row: usize) -> &[u8] {
         .map_or_else(|| array.as_binary::<i32>().value(row), |texts| texts.value(row).as_bytes())
 }
 
-fn digest<D: Digest>(args: &Args) -> Computed<ArrayRef> {
+fn digest<D: Digest + 'static>(args: &Args) -> Computed<ArrayRef> {
     let input = datafusion::arrow::compute::cast(&args.array(0)?, &DataType::Binary)?;
     let width = 2 * <D as Digest>::output_size();
     if width * args.rows > i32::MAX as usize {
         return Err(fault!("the strings of one batch of rows are larger than 2 GiB"));
     }
     let mut text = vec![0; width * args.rows];
-    let digit = |nibble: u8| nibble + if nibble < 10 { b'0' } else { b'a' - 10 };
-    for (bytes, digits) in input.as_binary::<i32>().iter().zip(text.chunks_exact_mut(width)) {
-        for (byte, pair) in D::digest(bytes.unwrap_or_default()).iter().zip(digits.chunks_exact_mut(2)) {
-            (pair[0], pair[1]) = (digit(byte >> 4), digit(byte & 15));
+    let messages = input.as_binary::<i32>().iter().map(Option::unwrap_or_default);
+    if TypeId::of::<D>() != TypeId::of::<sha2::Sha256>() || sha256::of_short(messages.clone(), &mut text).is_none() {
+        for (bytes, digits) in messages.zip(text.chunks_exact_mut(width)) {
+            sha256::hexadecimal(&D::digest(bytes), digits);
         }
     }
     let offsets = OffsetBuffer::from_repeated_length(width, args.rows);

@@ -2,6 +2,7 @@
 
 mod cells;
 pub(crate) mod nested;
+pub(crate) mod sha256;
 
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
