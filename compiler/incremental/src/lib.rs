@@ -3,6 +3,7 @@
 //! ```text
 //! query ─▶ normalise ─▶ choose a slice ─▶ Mapping ─┬▶ affected   the slices that changed rows can touch
 //!                                                  ├▶ restricted the mapping for some slices alone
+//!                                                  ├▶ adjusted   its sums and counts, from the changed rows alone
 //!                                                  └▶ over_time  the mapping at every time, in one pass
 //! ```
 //!
@@ -17,6 +18,7 @@ mod normalise;
 mod route;
 mod slice;
 mod timeline;
+mod totals;
 
 pub use bind::{Tables, bind, set_time, time_parameters};
 pub use facts::TableFacts;

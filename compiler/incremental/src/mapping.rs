@@ -7,19 +7,21 @@ use datafusion::error::Result;
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
 use datafusion::prelude::Expr;
 use itertools::Itertools;
-use medal_plan::{Model, Refresh, Strategy, TableName, Write};
+use medal_plan::{Action, Model, Refresh, Strategy, TableName, Write};
 use medal_sql::Query;
 
 use crate::normalise::{Facts, normalise, reads_time, table_reads};
 use crate::slice::{Choice, Ingredients, Telling, choose, expose};
 use crate::timeline::Timeline;
-use crate::{Slice, TableFacts, Tables, affected, route, timeline};
+use crate::{Slice, TableFacts, Tables, affected, route, timeline, totals};
 
 #[derive(Clone, Debug)]
 pub struct Mapping {
-    /// The model's columns with their declared names and types, and then the slice's. Its tables and times are unbound.
+    /// The model's columns with their declared names and types, and then hidden ones. Its tables and times are unbound.
     pub plan: LogicalPlan,
     pub slice: Option<Slice>,
+    /// How many hidden columns hold groups, sums and counts that changed rows can be added to.
+    pub totals: usize,
     /// Its rows can change with the time alone.
     pub reads_time: bool,
     pub reads: BTreeMap<TableName, TableRead>,
@@ -49,6 +51,9 @@ impl Mapping {
         };
         let hidden = choice.iter().flat_map(|choice| choice.columns.iter().zip(&choice.slice.columns));
         let hidden = hidden.map(|(column, name)| Expr::Column(column.clone()).alias(name));
+        let carried = if choice.is_some() && may_keep_totals(model, &plan, facts)? { totals::carry(&plan)? } else { None };
+        let (plan, totals) = carried.unwrap_or((plan, 0));
+        let hidden = hidden.chain((0..totals).map(|place| named(&totals::total_name(place))));
         let plan = LogicalPlanBuilder::from(plan)
             .project(model.columns.iter().map(|column| named(&column.name)).chain(hidden))?
             .build()?;
@@ -56,6 +61,7 @@ impl Mapping {
             reads_time: reads_time(&plan)?,
             reads: table_reads(&plan, facts)?,
             slice: choice.map(|choice| choice.slice),
+            totals,
             plan,
         })
     }
@@ -87,6 +93,18 @@ impl Mapping {
         }
     }
 
+    /// Whether [`Self::adjusted`] can follow a change to this table alone.
+    pub fn adds_up(&self, table: &TableName) -> bool {
+        self.totals > 0
+            && self.reads.get(table).is_some_and(|read| read.scans == 1)
+            && totals::is_linear_in(&self.plan, table)
+    }
+
+    /// The mapping's rows, from its `stored` ones. In `old` and `new`, the table that changed has only the rows that did.
+    pub fn adjusted(&self, stored: LogicalPlan, old: &Tables, new: &Tables) -> Result<LogicalPlan> {
+        totals::adjust(&self.plan, stored, old, new)
+    }
+
     /// The mapping's rows at all times, with the columns [`crate::FROM`] and [`crate::TO`], given its tables' rows in that
     /// form. `None` if its shape does not allow that.
     pub fn over_time(&self, timelines: &Tables) -> Result<Option<LogicalPlan>> {
@@ -113,11 +131,21 @@ impl Mapping {
                 "one key can be made from different values, and its history must be kept together".into(),
             ),
             Some(slice) => {
-                (Strategy::ByKey, format!("changed rows are traced to {}", slice.origins.iter().unique().join(", ")))
+                let how = if self.totals > 0 { "added to its totals by" } else { "traced to" };
+                (Strategy::ByKey, format!("changed rows are {how} {}", slice.origins.iter().unique().join(", ")))
             }
         };
         Refresh { strategy, reason }
     }
+}
+
+/// Totals need every group to be stored, and hold values that the mapping may have meant to hide.
+fn may_keep_totals(model: &Model, plan: &LogicalPlan, facts: Facts) -> Result<bool> {
+    let reads_pii = |(table, read): (&TableName, &TableRead)| facts(table).pii.iter().any(|name| read.columns.contains(name));
+    Ok(matches!(model.write, Write::Upsert | Write::TruncateInsert)
+        && model.expectations.iter().all(|expectation| expectation.action != Action::Drop)
+        && !reads_time(plan)?
+        && !table_reads(plan, facts)?.iter().any(reads_pii))
 }
 
 fn declared_columns(model: &Model, query: &Query) -> Result<LogicalPlan> {

@@ -149,7 +149,7 @@ fn before_spelling(part: &Expr) -> &Expr {
 }
 
 /// Equal values of such a type are identical, and have one spelling.
-fn is_plain(data_type: &DataType) -> bool {
+pub(crate) fn is_plain(data_type: &DataType) -> bool {
     data_type.is_integer()
         || data_type.is_decimal()
         || matches!(data_type, DataType::Utf8 | DataType::Boolean | DataType::Date32 | DataType::Timestamp(..))

@@ -78,13 +78,19 @@ impl Target {
     }
 
     /// Writes the parts side by side, each to files of its own, and adds the unknown row.
-    pub async fn write_table(&self, parts: Vec<Rows>) -> Result<Written> {
+    ///
+    /// Where no key can be in two parts, each is checked for repeated keys at once, and its hashes are let go.
+    pub async fn write_table(&self, parts: Vec<Rows>, keys_are_apart: bool) -> Result<Written> {
         let write = |rows: Rows| {
-            let mut writer = self.writer();
+            let (target, mut writer) = (self.clone(), self.writer());
             async move {
                 spawn(async move {
                     writer.write(rows).await?;
-                    writer.finish().await
+                    let mut written = writer.finish().await?;
+                    if keys_are_apart {
+                        target.check_unique(&mut written).await?;
+                    }
+                    Ok(written)
                 })
                 .await
             }
@@ -223,6 +229,6 @@ impl Gold {
                     .rows);
             }
         };
-        Ok(target.write_table(vec![rows]).await?.rows)
+        Ok(target.write_table(vec![rows], false).await?.rows)
     }
 }

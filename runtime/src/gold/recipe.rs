@@ -107,6 +107,11 @@ impl Recipe {
 
     /// Tells the table's hidden columns from any that another version of medal would choose.
     pub(super) fn layout(&self) -> String {
+        let hidden = self.mapping.plan.schema().fields().iter().skip(self.model.columns.len());
+        format!("{}: {}", self.sliced_by(), hidden.map(|field| medal_sql::type_name(field.data_type())).join(", "))
+    }
+
+    pub(super) fn sliced_by(&self) -> String {
         self.mapping.slice.iter().flat_map(|slice| &slice.origins).join(", ")
     }
 
@@ -180,7 +185,7 @@ fn plan_mapping(catalog: &Catalog, model: &Model, declared: &SchemaRef) -> Resul
                 medal_sql::cast(&texts, field.data_type())
             });
             let rows = RecordBatch::try_new(Arc::clone(declared), values.try_collect()?)?;
-            Ok(Mapping { plan: memory_plan(rows)?.build()?, slice: None, reads_time: false, reads: Default::default() })
+            Ok(Mapping { plan: memory_plan(rows)?.build()?, slice: None, totals: 0, reads_time: false, reads: Default::default() })
         }
     }
 }

@@ -7,7 +7,7 @@ use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::compute::concat_batches;
 use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
-use medal_plan::{Model, Write};
+use medal_plan::{Model, TableName, Write};
 
 use super::evaluate::Past;
 use super::history::{Replay, Rows};
@@ -20,7 +20,7 @@ use super::{Gold, Recipe};
 use crate::engine::{Engine, bytes_of, column, columns};
 use crate::lake::Cursor;
 use crate::run::{Counts, StagedTable, StepReport};
-use crate::table::{Change, ChangedRows, Comparison, Difference, Digest, KeySet, Patch, Snapshot, columns_of};
+use crate::table::{Change, ChangedRows, Comparison, Difference, Digest, KeySet, Patch, Snapshot, columns_of, memory_plan};
 use crate::time::{EVER, Micros, literal};
 use crate::{Error, Result};
 
@@ -87,11 +87,19 @@ impl Step<'_> {
             }
             Work::Periods { from, relink } => return Ok((self.periods(from, relink).await?, "by period".to_owned())),
             // Whatever stops the shortcut, a full evaluation either gives the rows or is the one to say what is wrong.
-            Work::Slices { slices, after } => match self.slices(&slices, after).await {
-                Ok(Some(done)) => return Ok((done, format!("by key: {} of {}", slices.len(), self.recipe.layout()))),
-                Err(error @ Error::Store(_)) => return Err(error),
-                Ok(None) | Err(_) => "its changed keys could not be replaced alone".to_owned(),
-            },
+            Work::Slices { slices, after, adding } => {
+                let how = if adding.is_some() { ", from the changed rows alone" } else { "" };
+                let how = format!("by key: {} of {}{how}", slices.len(), self.recipe.sliced_by());
+                let rows = match adding {
+                    Some((table, changed)) => self.adjusted(&slices, table, changed).await,
+                    None => self.rows(Some(&slices), after).await,
+                };
+                match async { self.slices(&slices, rows?).await }.await {
+                    Ok(Some(done)) => return Ok((done, how)),
+                    Err(error @ Error::Store(_)) => return Err(error),
+                    Ok(None) | Err(_) => "its changed keys could not be replaced alone".to_owned(),
+                }
+            }
         };
         let done = if matches!(self.recipe.model.write, Write::Snapshot { .. }) {
             self.periods(EVER, false).await?
@@ -133,10 +141,23 @@ impl Step<'_> {
         gold.remember(replay, &mapping, before, &mut past).await
     }
 
+    /// The same for slices whose stored totals lack only the `changed` rows of one table.
+    async fn adjusted(&self, slices: &Arc<KeySet>, table: TableName, changed: ChangedRows) -> Result<Rows> {
+        let (gold, recipe) = (self.gold, &self.recipe);
+        let mapping = recipe.mapping.restricted(&|parts| slices.holds(parts))?;
+        let stored = recipe.unlink(&gold.stored(recipe).await?)?.filter(slices.holds(columns(recipe.slice_columns())))?;
+        let mut old = gold.tables_at(&mapping, gold.now, &mut Past::default()).await?;
+        let mut new = old.clone();
+        old.insert(table.clone(), memory_plan(changed.old)?.build()?);
+        new.insert(table, memory_plan(changed.new)?.build()?);
+        let rows = recipe.without_null_references(mapping.adjusted(stored.build()?, &old, &new)?)?;
+        Ok(recipe.admitted(gold.engine.stream(&rows.build()?).await?, None))
+    }
+
     async fn whole_table(&self, after: Micros) -> Result<Done> {
         let target = self.target(None).await?;
         let mut written = match self.ancestry {
-            Some(_) => target.write_table(vec![self.rows(None, after).await?]).await?,
+            Some(_) => target.write_table(vec![self.rows(None, after).await?], false).await?,
             None => self.evaluate_now(&target).await?,
         };
         if let Err(duplicates) = target.check_unique(&mut written).await {
@@ -163,8 +184,9 @@ impl Step<'_> {
                     .boxed(),
                 );
             }
+            let keys_are_apart = recipe.mapping.slice.as_ref().is_some_and(|slice| slice.follows_key);
             // A range's condition may fail on a row that the mapping itself would have filtered out.
-            match target.write_table(parts).await {
+            match target.write_table(parts, keys_are_apart).await {
                 Err(Error::Engine(_) | Error::OutOfMemory(_)) => {}
                 written => return written,
             }
@@ -184,6 +206,7 @@ impl Step<'_> {
         target
             .write_table(
                 engine.streams(&rows).await?.into_iter().map(|rows| self.recipe.admitted(rows, None)).collect(),
+                false,
             )
             .await
     }
@@ -229,10 +252,9 @@ impl Step<'_> {
     }
 
     /// `None` where the slices cannot be replaced on their own.
-    async fn slices(&self, slices: &Arc<KeySet>, after: Micros) -> Result<Option<Done>> {
+    async fn slices(&self, slices: &Arc<KeySet>, mut rows: Rows) -> Result<Option<Done>> {
         let (gold, recipe) = (self.gold, &self.recipe);
-        let (mut rows, mut batches, mut audit, mut bytes) =
-            (self.rows(Some(slices), after).await?, Vec::new(), Audit::default(), 0);
+        let (mut batches, mut audit, mut bytes) = (Vec::new(), Audit::default(), 0);
         while let Some((batch, more)) = rows.try_next().await? {
             audit.add(more);
             bytes += bytes_of(&batch);
@@ -250,7 +272,7 @@ impl Step<'_> {
         }
         let target = self.target(Some(&unlinked)).await?;
         let (new, slice) = (recipe.link(&unlinked, &target.members)?, recipe.slice_columns().to_vec());
-        let patch = Patch { remove: Arc::clone(slices), columns: slice.clone(), add: new.clone(), cluster: slice };
+        let patch = Patch::of_slices(Arc::clone(slices), slice, new.clone(), recipe.identity());
         let (after, old) = patch.apply(&gold.engine, &stored, &target.folder).await?;
         if recipe.has_unknown_key(&old)? {
             return Ok(None);

@@ -26,6 +26,8 @@ pub(super) enum Work {
     Slices {
         slices: Arc<KeySet>,
         after: Micros,
+        /// The one table that changed, where its changed rows are enough to give the slices' new totals.
+        adding: Option<(TableName, ChangedRows)>,
     },
     /// Every key, for the moments after `after`.
     Moments {
@@ -55,6 +57,8 @@ fn digest_of_loads(ancestry: &Ancestry, until: Micros) -> String {
 #[derive(Default)]
 struct Changes {
     rows: Tables,
+    /// The same rows, for the tables of which they are the whole difference between then and now.
+    exact: BTreeMap<TableName, ChangedRows>,
     /// Conditions that find the stored rows which have to be linked again.
     stale_links: Vec<datafusion::prelude::Expr>,
     /// Why the rows cannot be followed one by one.
@@ -186,7 +190,9 @@ impl Gold {
                 None => {}
                 Some(Difference { rows: None, .. }) => changes.too_many = Some(format!("too much of {table} changed")),
                 Some(Difference { rows: Some(changed), .. }) if net && !has_clock => {
-                    rows.extend(net_change(changed, read)?)
+                    let [old, new] = net_change(changed, read)?;
+                    rows.extend([old.clone(), new.clone()]);
+                    changes.exact.insert(table.clone(), ChangedRows { old, new });
                 }
                 Some(Difference { rows: Some(changed), .. }) => rows.extend([changed.old.clone(), changed.new.clone()]),
             }
@@ -255,7 +261,7 @@ impl Gold {
     async fn by_slices(
         &self,
         recipe: &Recipe,
-        changes: Changes,
+        mut changes: Changes,
         after: Micros,
         over_all_time: bool,
         otherwise: impl Fn(String) -> Work,
@@ -286,12 +292,14 @@ impl Gold {
         let Some(slices) = self.distinct_values(plans).await else {
             return Ok(otherwise("its changes could not be traced to few keys".to_owned()));
         };
+        let only_table = changes.rows.keys().exactly_one().ok().filter(|table| recipe.mapping.adds_up(table));
+        let adding = only_table.and_then(|table| changes.exact.remove_entry(table));
         Ok(match slices.len() {
             0 => Work::Nothing,
-            count if count > FEW_SLICES && count > stored.rows() / 2 => {
+            count if adding.is_none() && count > FEW_SLICES && count > stored.rows() / 2 => {
                 otherwise("most of its rows are touched".to_owned())
             }
-            _ => Work::Slices { slices, after },
+            _ => Work::Slices { slices, after, adding },
         })
     }
 

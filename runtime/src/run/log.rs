@@ -106,12 +106,8 @@ impl Lake {
             row
         };
         let add = to_batch(&changed.iter().map(row).collect::<Vec<_>>(), &table.schema)?;
-        let patch = Patch {
-            remove: KeySet::new(vec![Arc::new(ids)])?,
-            columns: vec!["id".to_owned()],
-            add,
-            cluster: vec!["id".to_owned()],
-        };
+        let id = vec!["id".to_owned()];
+        let patch = Patch::of_slices(KeySet::new(vec![Arc::new(ids)])?, id.clone(), add, id);
         let (after, _) = patch.apply(&self.engine, &table, &self.folder(&arrivals_table())).await?;
         Ok(Some(Change::new(after, Some(Difference::UNKNOWN))))
     }

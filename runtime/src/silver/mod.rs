@@ -30,7 +30,7 @@ use crate::run::Counts;
 use crate::source::Arrival;
 use crate::store::Folder;
 use crate::table::{
-    Change, ChangedRows, DataFile, Difference, KeySet, Patch, Sink, Snapshot, columns_of, copy_with_columns, schema_of,
+    Change, ChangedRows, DataFile, Difference, KeySet, Patch, Sink, Snapshot, Encoded, columns_of, schema_of,
     timestamps,
 };
 use crate::time::{END, EVER, Micros, START, literal, load_id};
@@ -126,13 +126,8 @@ impl Derivation<'_> {
             let slot = self.engine.slot().await?;
             copies.push(spawn(async move {
                 let _slot = slot;
-                copy_with_columns(
-                    &file,
-                    first_versions(Arc::new(Int64Array::from_value(load, file.rows())))?,
-                    &schema,
-                    &folder,
-                )
-                .await
+                let system_columns = first_versions(Arc::new(Int64Array::from_value(load, file.rows())))?;
+                Encoded::read(&file).await?.copy_with(system_columns, &schema, &folder).await
             }));
         }
         let Some(files) = try_join_all(copies).await?.into_iter().collect::<Option<Vec<_>>>() else { return Ok(None) };
@@ -214,12 +209,12 @@ impl Derivation<'_> {
         drop(chunks);
         let cluster = self.source.versioning.key.clone();
         let columns: Vec<String> = cluster.iter().cloned().chain([system::VALID_TO.to_owned()]).collect();
-        let patch = Patch { remove: KeySet::new(columns_of(&old, &columns)?)?, columns, add: open.clone(), cluster };
+        let patch = Patch::of_known_rows(old.clone(), columns, open.clone(), cluster)?;
         let (open_files, closed_files) =
             before.split(&before.files.iter().map(|file| Some(holds_open_versions(file))).collect());
         let ((mut after, _), (history, _)) = tokio::try_join!(
             patch.clone().apply(self.engine, &open_files, &self.folder),
-            Patch { add: closed.clone(), ..patch }.apply(self.engine, &closed_files, &self.folder),
+            patch.adding(closed.clone()).apply(self.engine, &closed_files, &self.folder),
         )?;
         after.files.extend(history.files);
         let rows = ChangedRows { old, new: concat_batches(&self.schema, [&open, &closed])? };

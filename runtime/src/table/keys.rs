@@ -63,11 +63,15 @@ impl KeySet {
         self.index.len()
     }
 
-    pub fn contains(&self, keys: &[ArrayRef]) -> Result<BooleanArray> {
+    /// For each row of `keys`, the first row with that key among those that made this set.
+    pub fn finder(&self, keys: &[ArrayRef]) -> Result<impl Fn(usize) -> Option<u32> + use<'_>> {
         let (hashes, order) = (key_hashes(keys)?, RowOrder::between(keys, &self.columns)?);
-        let found =
-            |row: usize| self.index.find(hashes[row], |other| order.compare(row, *other as usize).is_eq()).is_some();
-        Ok(BooleanBuffer::collect_bool(hashes.len(), found).into())
+        Ok(move |row: usize| self.index.find(hashes[row], |other| order.compare(row, *other as usize).is_eq()).copied())
+    }
+
+    pub fn contains(&self, keys: &[ArrayRef]) -> Result<BooleanArray> {
+        let (find, rows) = (self.finder(keys)?, keys.first().map_or(0, |part| part.len()));
+        Ok(BooleanBuffer::collect_bool(rows, |row| find(row).is_some()).into())
     }
 
     /// The condition that `parts` make one of these keys. A scan under it skips the files that can hold none.

@@ -14,7 +14,7 @@ const SOURCES: [(&str, &str, &str); 3] = [
 ];
 
 /// Each gives `id`, `ref` and `amount`, with one row per `id`, from the relations `{a}` and `{b}` that do too.
-const SHAPES: [(&str, &str); 14] = [
+const SHAPES: [(&str, &str); 16] = [
     ("projection", "select id, ref, amount + 1 as amount from {a} a"),
     ("filter", "select id, ref, amount from {a} a where amount > 0 or ref is null"),
     ("join on the key", "select a.id, b.ref, a.amount + b.amount as amount from {a} a join {b} b on a.id = b.id"),
@@ -24,6 +24,8 @@ const SHAPES: [(&str, &str); 14] = [
     ("full join", "select coalesce(a.id, b.id) as id, a.ref, b.amount from {a} a full join {b} b on a.id = b.id"),
     ("union", "select id * 2 as id, ref, amount from {a} a union all select id * 2 + 1, ref, amount from {b} b"),
     ("aggregate", "select coalesce(ref, 9) as id, min(id) as ref, cast(count(distinct amount) as int) as amount from {a} a group by 1"),
+    ("totals", "select coalesce(ref, 9) as id, cast(count(*) filter (where amount > 0) as int) as ref, cast(sum(nullif(amount, 1)) as int) as amount from {a} a group by 1"),
+    ("totals of a join", "select a.id % 3 as id, cast(count(b.ref) as int) as ref, cast(sum(b.amount) as int) as amount from {a} a left join {b} b on a.ref = b.id group by 1"),
     ("distinct", "select distinct ref as id, ref, 1 as amount from {a} a where ref is not null"),
     ("window", "select id, ref, cast(row_number() over (partition by ref order by amount, id) as int) as amount from {a} a"),
     ("window on the key", "select ref as id, id as ref, amount from (select *, row_number() over (partition by ref order by amount, id) as n from {a} a) x where n = 1 and ref is not null"),

@@ -123,3 +123,36 @@ fn a_key_that_two_slices_can_make_is_checked_against_untouched_rows() {
     day(&project, 2, "1,a1,1\n11,a,1\n");
     project.exits(1, "run").says("more than one row for a key").says("a11");
 }
+
+#[test]
+fn sums_and_counts_follow_the_changed_rows_alone() {
+    let project = Project::one_source();
+    let schema = "Name = 'string'\nLines = 'bigint'\nTotal = 'decimal(19,2)'\nMean = 'decimal(9,2)'";
+    let sql = format!("select name, count(*) as lines, sum(amount) as total, avg(amount) as mean {LIVE} group by name");
+    model(&project, "totals", "fact", schema, &sql, "pattern = 'truncate-insert'");
+    day(&project, 1, "1,a,1\n2,a,2\n3,b,5\n4,,7\n");
+    project.run("apply");
+    let days: [(_, &[_]); 3] = [
+        ("1,a,4\n2,a,2\n3,b,\n4,,7\n5,,1\n", &["NULL|2|8.00|4.00", "a|2|6.00|3.00", "b|1|NULL|NULL"]),
+        ("1,a,4\n2,c,2\n4,,7\n5,,1\n", &["NULL|2|8.00|4.00", "a|1|4.00|4.00", "c|1|2.00|2.00"]),
+        ("1,a,4\n2,c,2\n3,b,0\n4,a,-4\n", &["a|2|0.00|0.00", "b|1|0.00|0.00", "c|1|2.00|2.00"]),
+    ];
+    for (number, (rows, totals)) in (2..).zip(days) {
+        day(&project, number, rows);
+        project.run("run").says("from the changed rows alone");
+        assert_eq!(project.rows("select * from gold.totals"), totals);
+    }
+}
+
+#[test]
+fn a_run_with_nothing_new_opens_no_data_file() {
+    let project = Project::example();
+    project.run("apply");
+    for folder in ["Files", "Tables/bronze", "Tables/silver", "Tables/gold"] {
+        let files = walkdir::WalkDir::new(project.path("lake").join(folder)).into_iter().map(Result::unwrap);
+        for file in files.filter(|file| file.path().is_file() && !file.path().parent().unwrap().ends_with("_delta_log")) {
+            std::fs::remove_file(file.path()).unwrap();
+        }
+    }
+    project.run("run").says("nothing is new");
+}
