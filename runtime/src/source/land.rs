@@ -8,7 +8,7 @@ use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
 use medal_plan::{AsOf, FilePattern, Files, Load, Origin, Source};
 use object_store::ObjectMeta;
-use sha2::{Digest, Sha256};
+use ring::digest::{Context, SHA256};
 use tempfile::TempPath;
 
 use super::{Arrival, Contents, Verdict};
@@ -172,13 +172,13 @@ async fn copy_all(run: &Run, folder: &Folder, files: Vec<Found>) -> Result<Vec<(
 
 pub(super) async fn copy(run: &Run, folder: &Folder, name: &str) -> Result<LocalCopy> {
     let mut file = tempfile::NamedTempFile::new_in(run.scratch.path()).map_err(Error::io(run.scratch.path()))?;
-    let (mut chunks, mut hash, mut bytes) = (folder.stream(name).await?, Sha256::new(), 0);
+    let (mut chunks, mut hash, mut bytes) = (folder.stream(name).await?, Context::new(&SHA256), 0);
     while let Some(chunk) = chunks.try_next().await? {
         hash.update(&chunk);
         bytes += chunk.len() as u64;
         file.write_all(&chunk).map_err(Error::io(file.path()))?;
     }
-    Ok(LocalCopy { file: file.into_temp_path(), sha256: hex::encode(hash.finalize()), bytes })
+    Ok(LocalCopy { file: file.into_temp_path(), sha256: hex::encode(hash.finish()), bytes })
 }
 
 /// Such as `.csv.gz`, so that other tools can open a raw file.
