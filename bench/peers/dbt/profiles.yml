@@ -1,0 +1,7 @@
+duckdb:
+  target: file
+  outputs:
+    file:
+      type: duckdb
+      path: warehouse.duckdb
+      threads: 2
