@@ -106,7 +106,7 @@ fn pass_up(node: &LogicalPlan, counted: Aggregate) -> Result<(LogicalPlan, Vec<C
 pub(crate) fn is_linear_in(plan: &LogicalPlan, table: &TableName) -> bool {
     fn reaches(node: &LogicalPlan, table: &TableName) -> bool {
         match node {
-            LogicalPlan::TableScan(scan) => table_of(scan).is_ok_and(|own| own == *table),
+            LogicalPlan::TableScan(scan) => table_of(scan).is_some_and(|own| own == *table),
             LogicalPlan::Join(join) => match join.join_type {
                 JoinType::Inner => reaches(&join.left, table) || reaches(&join.right, table),
                 JoinType::Left | JoinType::LeftSemi | JoinType::LeftAnti | JoinType::LeftMark => reaches(&join.left, table),
