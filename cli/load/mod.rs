@@ -18,7 +18,8 @@ use medal_runtime::{Lake, Location, Options, Request, Staged};
 use miette::IntoDiagnostic;
 
 use self::progress::Display;
-pub use self::summary::{LogFormat, table};
+pub use self::query::{Format, show};
+pub use self::summary::{LogFormat, event, table};
 use crate::{Global, project};
 
 #[derive(clap::Subcommand)]
@@ -76,9 +77,13 @@ pub async fn open(global: &Global, writing: &Writing) -> miette::Result<Lake> {
     Lake::open(&location(site.lake, site.layers, upstream), &options).await.into_diagnostic()
 }
 
+pub fn progress(writing: &Writing) -> Arc<dyn medal_runtime::Progress> {
+    Arc::new(Display::new(writing.log_format))
+}
+
 /// Stages a run, showing its progress. A signal stops it, which leaves the lake as it was.
 pub async fn stage(lake: &Lake, request: Request, writing: &Writing) -> miette::Result<Staged> {
-    let staging = lake.stage(request, Arc::new(Display::new(writing.log_format)));
+    let staging = lake.stage(request, progress(writing));
     unless_stopped(staging).await?.into_diagnostic()
 }
 
@@ -87,7 +92,7 @@ pub async fn execute(lake: &Lake, request: Request, writing: &Writing) -> miette
     finish(stage(lake, request, writing).await?, writing).await
 }
 
-async fn finish(staged: Staged, writing: &Writing) -> miette::Result<ExitCode> {
+pub async fn finish(staged: Staged, writing: &Writing) -> miette::Result<ExitCode> {
     let report = staged.report().clone();
     let published = staged.commit().await.into_diagnostic()?;
     summary::print(&report, published, writing.log_format)?;

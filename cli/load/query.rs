@@ -29,7 +29,7 @@ pub struct Args {
 }
 
 #[derive(clap::ValueEnum, Clone, Copy)]
-enum Format {
+pub enum Format {
     Table,
     Csv,
     /// One object per line
@@ -41,33 +41,8 @@ type Row = Vec<Option<String>>;
 impl Args {
     pub async fn run(self, global: &Global) -> miette::Result<ExitCode> {
         let lake = super::open(global, &super::Writing::default()).await?;
-        let Answer { columns, mut rows } = lake.query(&self.sql, self.at).await.map_err(|error| self.explain(error))?;
-        let names = || columns.iter().map(|(name, _)| name.as_str());
-        let mut shown = Vec::new();
-        if matches!(self.format, Format::Csv) {
-            print(csv_lines(&[names().map(|name| Some(name.to_owned())).collect()])?)?;
-        }
-        while shown.len() <= TABLE_ROWS
-            && let Some(batch) = rows.try_next().await.into_diagnostic()?
-        {
-            let rows = texts(&batch)?;
-            match self.format {
-                Format::Table => shown.extend(rows),
-                Format::Csv => print(csv_lines(&rows)?)?,
-                Format::Json => print(rows.iter().map(|row| json_line(&columns, row)).collect::<String>())?,
-            }
-        }
-        if matches!(self.format, Format::Table) {
-            let is_cut = shown.len() > TABLE_ROWS;
-            let cells = shown
-                .into_iter()
-                .take(TABLE_ROWS)
-                .map(|row| row.into_iter().map(|cell| cell.unwrap_or("NULL".into())).collect());
-            print(super::table(names(), cells, |place| columns[place].1.is_numeric()))?;
-            if is_cut {
-                note(format_args!("Only the first {TABLE_ROWS} rows are shown: use --format csv for all."));
-            }
-        }
+        let answer = lake.query(&self.sql, self.at).await.map_err(|error| self.explain(error))?;
+        show(answer, self.format).await?;
         Ok(ExitCode::SUCCESS)
     }
 
@@ -81,6 +56,36 @@ impl Args {
         };
         report.with_source_code(NamedSource::new("query", self.sql.clone()))
     }
+}
+
+pub async fn show(Answer { columns, mut rows }: Answer, format: Format) -> miette::Result<()> {
+    let names = || columns.iter().map(|(name, _)| name.as_str());
+    let mut shown = Vec::new();
+    if matches!(format, Format::Csv) {
+        print(csv_lines(&[names().map(|name| Some(name.to_owned())).collect()])?)?;
+    }
+    while shown.len() <= TABLE_ROWS
+        && let Some(batch) = rows.try_next().await.into_diagnostic()?
+    {
+        let rows = texts(&batch)?;
+        match format {
+            Format::Table => shown.extend(rows),
+            Format::Csv => print(csv_lines(&rows)?)?,
+            Format::Json => print(rows.iter().map(|row| json_line(&columns, row)).collect::<String>())?,
+        }
+    }
+    if matches!(format, Format::Table) {
+        let is_cut = shown.len() > TABLE_ROWS;
+        let cells = shown
+            .into_iter()
+            .take(TABLE_ROWS)
+            .map(|row| row.into_iter().map(|cell| cell.unwrap_or("NULL".into())).collect());
+        print(super::table(names(), cells, |place| columns[place].1.is_numeric()))?;
+        if is_cut {
+            note(format_args!("Only the first {TABLE_ROWS} rows are shown: use --format csv for all."));
+        }
+    }
+    Ok(())
 }
 
 /// Each value as Spark's `cast(x as string)` spells it.

@@ -22,6 +22,12 @@ pub enum Error {
     Damaged { file: String, cause: serde_json::Error },
     #[error("another run committed first, so this one changed nothing: run it again")]
     Overtaken,
+    #[error("later runs went ahead while this one was paused: run it again")]
+    Outrun,
+    #[error("run {run} is committed, and the next run will finish publishing it: {cause}")]
+    Unpublished { run: u64, cause: Box<Error> },
+    #[error(transparent)]
+    Upkeep(#[from] crate::upkeep::UpkeepError),
     #[error("the deployed plan changed after this deployment was reviewed: run `medal plan` again")]
     Stale,
     #[error("the lake has no table {0}")]

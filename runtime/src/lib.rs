@@ -39,6 +39,7 @@ mod source;
 mod store;
 mod table;
 mod time;
+pub mod upkeep;
 mod verify;
 
 pub use error::{Error, Result};

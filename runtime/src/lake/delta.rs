@@ -1,40 +1,44 @@
-//! Reads a table's Delta log into a snapshot, and spells a staged change as Delta actions.
+//! Reads a table's Delta log into a snapshot.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
-use chrono::{DateTime, Utc};
-use datafusion::arrow::datatypes::{Field, Schema};
+use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
 use deltalake_core::kernel::StructType;
-use deltalake_core::kernel::engine::arrow_conversion::TryFromArrow;
+use deltalake_core::kernel::engine::arrow_conversion::TryIntoArrow;
 use deltalake_core::logstore::{StorageConfig, default_logstore};
 use deltalake_core::{DeltaTable, DeltaTableError};
+use indexmap::IndexMap;
 use medal_plan::TableName;
 use object_store::prefix::PrefixStore;
-use serde::Serialize;
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
 use url::Url;
 
 use super::Commit;
 use crate::store::Folder;
-use crate::table::{Change, DataFile, FileStats, Snapshot};
+use crate::table::{DataFile, FileStats, Snapshot};
 use crate::{Error, Result};
 
+pub(super) const LOG: &str = "_delta_log/";
+
 pub(crate) fn commit_file(version: u64) -> String {
-    format!("_delta_log/{version:020}.json")
+    format!("{LOG}{version:020}.json")
 }
 
 /// A Delta table at one version.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Published {
     pub version: u64,
     pub snapshot: Snapshot,
     /// What another writer turned on that makes the files alone give wrong rows.
     foreign_feature: Option<&'static str>,
-    metadata: Value,
+    /// How long its own properties ask for old versions to be kept.
+    pub(super) retention: Duration,
+    pub(super) writer_version: i32,
+    pub(super) metadata: Value,
     /// How to remove each file that another writer added, by name.
-    removals: BTreeMap<String, Value>,
+    pub(super) removals: BTreeMap<String, Value>,
 }
 
 fn delta_table(folder: &Folder) -> Result<DeltaTable, DeltaTableError> {
@@ -88,15 +92,55 @@ impl Published {
         } else if state.metadata().configuration().get("delta.columnMapping.mode").is_some_and(|mode| mode != "none") {
             foreign_feature = Some("column mapping");
         }
-        let field = |field: &Arc<Field>| {
-            let data_type = medal_sql::parse_type(&medal_sql::type_name(field.data_type()))
-                .unwrap_or_else(|_| field.data_type().clone());
-            Field::new(field.name(), data_type, true)
-        };
-        let schema =
-            Arc::new(Schema::new(state.snapshot().arrow_schema().fields().iter().map(field).collect::<Vec<_>>()));
-        let (version, metadata) = (state.version(), json!(state.metadata()));
-        Ok(Some(Self { version, snapshot: Snapshot { schema, files }, foreign_feature, metadata, removals }))
+        let properties = state.table_config();
+        Ok(Some(Self {
+            version: state.version(),
+            snapshot: Snapshot { schema: own_types(&state.snapshot().arrow_schema()), files },
+            foreign_feature,
+            retention: properties
+                .deleted_file_retention_duration
+                .max(properties.log_retention_duration)
+                .unwrap_or_default(),
+            writer_version: state.protocol().min_writer_version(),
+            metadata: json!(state.metadata()),
+            removals,
+        }))
+    }
+
+    /// The table once one of medal's own commits is added to it.
+    pub(super) fn after(before: Option<&Self>, commit: &Commit, folder: &Folder) -> Result<Self> {
+        let damaged = |cause| Error::Damaged { file: format!("the journal's commit to {}", commit.table), cause };
+        let mut table = before.cloned().unwrap_or_else(|| Self {
+            version: 0,
+            snapshot: Snapshot::empty(Arc::new(Schema::empty())),
+            foreign_feature: None,
+            retention: Duration::ZERO,
+            writer_version: 0,
+            metadata: Value::Null,
+            removals: BTreeMap::new(),
+        });
+        let mut files: IndexMap<String, _> =
+            table.snapshot.files.drain(..).map(|file| (file.name.clone(), file)).collect();
+        for line in commit.actions.lines() {
+            let action: Value = serde_json::from_str(line).map_err(damaged)?;
+            if let Some(columns) = action["metaData"]["schemaString"].as_str() {
+                let columns: StructType = serde_json::from_str(columns).map_err(damaged)?;
+                table.snapshot.schema = own_types(&(&columns).try_into_arrow()?);
+                table.foreign_feature = None;
+            } else if let Some(path) = action["remove"]["path"].as_str() {
+                files.swap_remove(super::actions::decoded(path).as_str());
+            } else if let Some(name) = action["add"]["path"].as_str() {
+                let stats =
+                    serde_json::from_str(action["add"]["stats"].as_str().unwrap_or_default()).map_err(damaged)?;
+                let bytes = action["add"]["size"].as_u64().unwrap_or_default();
+                files.insert(
+                    name.into(),
+                    Arc::new(DataFile { folder: folder.clone(), name: name.into(), bytes, stats }),
+                );
+            }
+        }
+        table.snapshot.files = files.into_values().collect();
+        Ok(Self { version: commit.version, ..table })
     }
 
     pub fn readable(&self, table: &TableName) -> Result<Snapshot> {
@@ -107,91 +151,11 @@ impl Published {
     }
 }
 
-/// What a Delta table says of itself beyond its columns' names and types.
-#[derive(Clone, Debug, Default, Serialize)]
-pub(crate) struct Description {
-    pub text: Option<String>,
-    pub comments: BTreeMap<String, String>,
-    pub not_null: Vec<String>,
-    pub properties: BTreeMap<String, String>,
-}
-
-impl Description {
-    pub fn hash(&self) -> String {
-        hex::encode(&Sha256::digest(json!(self).to_string())[..8])
-    }
-
-    fn metadata(&self, schema: &Schema, before: Option<&Value>, clock: i64) -> Result<Value> {
-        let mut columns = json!(StructType::try_from_arrow(schema)?);
-        for (column, field) in columns["fields"].as_array_mut().into_iter().flatten().zip(schema.fields()) {
-            column["nullable"] = json!(!self.not_null.contains(field.name()));
-            column["metadata"] =
-                self.comments.get(field.name()).map_or(json!({}), |comment| json!({ "comment": comment }));
-        }
-        Ok(json!({
-            "id": before.map_or_else(|| json!(uuid::Uuid::new_v4().to_string()), |before| before["id"].clone()),
-            "description": self.text,
-            "format": { "provider": "parquet", "options": {} },
-            "schemaString": columns.to_string(),
-            "partitionColumns": [],
-            "configuration": self.properties,
-            "createdTime": before.map_or(json!(clock), |before| before["createdTime"].clone()),
-        }))
-    }
-}
-
-impl Commit {
-    /// The commit that takes `table` from `before` to `change.after`. `None` if they are the same.
-    pub fn of(
-        table: &TableName,
-        before: Option<&Published>,
-        change: &Change,
-        description: &Description,
-        (run, token): (u64, &str),
-        clock: DateTime<Utc>,
-    ) -> Result<Option<Self>> {
-        let clock = clock.timestamp_millis();
-        let mut actions = Vec::new();
-        if before.is_none() {
-            actions.push(json!({ "protocol": { "minReaderVersion": 1, "minWriterVersion": 2 } }));
-        }
-        let old_metadata = before.map(|before| &before.metadata);
-        let metadata = description.metadata(&change.after.visible_schema(), old_metadata, clock)?;
-        if old_metadata.is_none_or(|old| {
-            ["description", "schemaString", "configuration", "partitionColumns"]
-                .iter()
-                .any(|part| old[part] != metadata[part])
-        }) {
-            actions.push(json!({ "metaData": metadata }));
-        }
-        let old_files = before.map_or(&[][..], |before| &before.snapshot.files);
-        let names = |files: &[Arc<DataFile>]| files.iter().map(|file| file.name.clone()).collect::<HashSet<_>>();
-        let (old_names, new_names) = (names(old_files), names(&change.after.files));
-        let is_news = |file: &DataFile| !change.rearranged.contains(&file.name);
-        for file in old_files.iter().filter(|file| !new_names.contains(&file.name)) {
-            let mut remove = before.and_then(|before| before.removals.get(&file.name)).cloned().unwrap_or_else(|| {
-                json!({ "path": file.name, "extendedFileMetadata": true, "partitionValues": {}, "size": file.bytes })
-            });
-            remove["deletionTimestamp"] = json!(clock);
-            remove["dataChange"] = json!(is_news(file));
-            actions.push(json!({ "remove": remove }));
-        }
-        for file in change.after.files.iter().filter(|file| !old_names.contains(&file.name)) {
-            let stats = serde_json::to_string(&file.stats).ok();
-            actions.push(json!({ "add": {
-                "path": file.name, "partitionValues": {}, "size": file.bytes, "modificationTime": clock,
-                "dataChange": is_news(file), "stats": stats,
-            } }));
-        }
-        if actions.is_empty() {
-            return Ok(None);
-        }
-        let info = json!({ "commitInfo": {
-            "timestamp": clock, "operation": if before.is_some() { "WRITE" } else { "CREATE TABLE" }, "operationParameters": {},
-            "engineInfo": concat!("medal/", env!("CARGO_PKG_VERSION")), "txnId": token,
-        } });
-        let transaction = json!({ "txn": { "appId": "medal", "version": run } });
-        let actions = [info, transaction].iter().chain(&actions).map(|action| format!("{action}\n")).collect();
-        Ok(Some(Self { table: table.clone(), version: before.map_or(0, |before| before.version + 1), actions }))
-    }
+fn own_types(schema: &Schema) -> SchemaRef {
+    let field = |field: &Arc<Field>| {
+        let data_type = medal_sql::parse_type(&medal_sql::type_name(field.data_type()))
+            .unwrap_or_else(|_| field.data_type().clone());
+        Field::new(field.name(), data_type, true)
+    };
+    Arc::new(Schema::new(schema.fields().iter().map(field).collect::<Vec<_>>()))
 }

@@ -1,12 +1,12 @@
 //! `_medal/journal/N`: one entry per run. Creating it is the run's commit, and all that follows can be done again.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use chrono::{DateTime, Utc};
 use medal_plan::{Plan, TableName};
 use serde::{Deserialize, Serialize};
 
-use super::Lake;
+use super::{Lake, Sweep};
 use crate::store::Folder;
 use crate::time::Micros;
 use crate::{Error, Result};
@@ -33,12 +33,34 @@ pub(crate) struct Entry {
     /// In dependency order.
     pub commits: Vec<Commit>,
     pub dropped: Vec<TableName>,
+    /// The dropped bronze and quarantine tables whose files are still kept.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub retired: BTreeMap<TableName, Retired>,
+    /// The tables whose latest step failed, or waited for another's.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub unsettled: BTreeSet<TableName>,
+    /// The file in `_medal` that lists the erased keys.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub erasures: Option<String>,
+    #[serde(default)]
+    pub sweep: Sweep,
+}
+
+/// Rows that may be the only copy outlive their table for a time, so that a rollback finds them.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Retired {
+    pub since: DateTime<Utc>,
+    /// Would create the table again.
+    pub commit: Commit,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct TableState {
     /// Its Delta version. Any other means that something else has written to it.
     pub version: u64,
+    /// The run that created it. Versions from before that are of another table.
+    #[serde(default)]
+    pub created: u64,
     /// The token of the run that last changed its rows.
     pub revision: String,
     /// A hash of its comments and properties.
@@ -94,33 +116,66 @@ pub(crate) async fn read_entry(control: &Folder, run: u64) -> Result<Option<Entr
     }
 }
 
+async fn read_head(control: &Folder) -> Result<Option<u64>> {
+    Ok(control.read_if_exists(HEAD).await?.and_then(|text| serde_json::from_slice(&text).ok()))
+}
+
+/// The run that a path from `_medal` is the entry of.
+pub(super) fn run_of(path: &str) -> Option<u64> {
+    path.strip_prefix("journal/")?.strip_suffix(".json")?.parse().ok()
+}
+
+async fn last_listed(control: &Folder) -> Result<Option<u64>> {
+    let entries = control.join("journal").list(Some(0)).await?;
+    Ok(entries.iter().filter_map(|(name, _)| run_of(&format!("journal/{name}"))).max())
+}
+
 /// The latest entry, and whether it may be unpublished. Every earlier one was published before the next was made.
 pub(super) async fn latest(control: &Folder) -> Result<(Option<Entry>, bool)> {
-    let head = control.read_if_exists(HEAD).await?.and_then(|text| serde_json::from_slice::<u64>(&text).ok());
-    if let Some(run) = head
+    if let Some(run) = read_head(control).await?
         && !control.exists(&entry_file(run.saturating_add(1))).await?
         && let Some(entry) = read_entry(control, run).await?
     {
         return Ok((Some(entry), false));
     }
-    let entries = control.join("journal").list(Some(0)).await?;
-    match entries.iter().filter_map(|(name, _)| name.strip_suffix(".json")?.parse().ok()).max() {
+    match last_listed(control).await? {
         Some(run) => Ok((read_entry(control, run).await?, true)),
         None => Ok((None, false)),
     }
 }
 
 impl Lake {
-    /// Commits the run after this lake's latest, unless another did first, and publishes it.
-    pub(crate) async fn commit(&self, entry: &Entry, plan: &Plan) -> Result<()> {
-        let control = self.control();
+    pub(super) async fn has_run_after(&self, run: u64) -> Result<bool> {
+        Ok(last_listed(&self.control()).await? > Some(run))
+    }
+
+    /// Commits the run after this lake's latest, unless another did first, and publishes it. `kept` are the paths of
+    /// the new files that it needs, beyond those in its Delta commits.
+    pub(crate) async fn commit(&self, entry: &Entry, plan: &Plan, mut kept: Vec<String>) -> Result<()> {
+        let (control, file) = (self.control(), entry_file(entry.run));
         if self.head.as_ref().is_none_or(|head| head.plan != entry.plan) {
             control.write(&plan_file(&entry.plan), plan.to_json().into()).await?;
         }
-        let json = serde_json::to_vec(entry).map_err(|cause| Error::Damaged { file: entry_file(entry.run), cause })?;
-        if !control.create(&entry_file(entry.run), json.into()).await? {
+        let json = serde_json::to_vec(entry).map_err(|cause| Error::Damaged { file: file.clone(), cause })?;
+        // A request that fails may still have taken effect, so the drafts stay unless the answer is a clear no.
+        kept.extend(entry.commits.iter().flat_map(|commit| super::actions::paths(&commit.actions)));
+        self.drafts.iter().for_each(|drafts| drafts.spare(kept.clone()));
+        if !control.create(&file, json.into()).await? {
+            self.drafts.iter().for_each(|drafts| drafts.spare([]));
             return Err(Error::Overtaken);
         }
-        self.publish(entry).await
+        let publish = async {
+            // After a long pause, the number may have been free only because its entry was cleared away.
+            if read_head(&control).await? != Some(entry.run - 1) && self.has_run_after(entry.run).await? {
+                control.delete(&file).await?;
+                return Ok(false);
+            }
+            self.publish(entry).await.map(|()| true)
+        };
+        match publish.await {
+            Ok(true) => Ok(()),
+            Ok(false) => Err(Error::Outrun),
+            Err(cause) => Err(Error::Unpublished { run: entry.run, cause: Box::new(cause) }),
+        }
     }
 }

@@ -1,8 +1,10 @@
 //! A lake as its latest run left it.
 
+mod actions;
 pub(crate) mod delta;
 pub(crate) mod journal;
 mod publish;
+mod sweep;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -12,15 +14,16 @@ use medal_plan::{Layer, Plan, TableName};
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
-pub(crate) use delta::{Description, Published};
-pub(crate) use journal::{Commit, Cursor, Entry, FORMAT_VERSION, TableState};
+pub(crate) use actions::{CHANGE_DATA, Description, Writer};
+pub(crate) use delta::Published;
+pub(crate) use journal::{Commit, Cursor, Entry, FORMAT_VERSION, Retired, TableState};
+pub(crate) use sweep::{Retention, Sweep};
 
 use crate::engine::Engine;
-use crate::store::{Folder, Lock, Stores};
+pub(crate) use crate::store::REQUESTS_AT_ONCE;
+use crate::store::{Drafts, Folder, Lock, Stores};
+use crate::table::Snapshot;
 use crate::{Error, Location, Options, Result};
-
-/// How many storage requests one operation keeps in flight.
-pub(crate) const REQUESTS_AT_ONCE: usize = 16;
 
 type Loaded = Arc<OnceCell<Option<Arc<Published>>>>;
 
@@ -36,7 +39,9 @@ pub struct Lake {
     /// The latest run, if there has been one.
     pub(crate) head: Option<Arc<Entry>>,
     /// That run is committed, and may not yet be in every table's Delta log.
-    unfinished: bool,
+    pub(crate) unfinished: bool,
+    /// Set while it is open for writing.
+    drafts: Option<Arc<Drafts>>,
     loaded: Arc<Mutex<HashMap<TableName, Loaded>>>,
 }
 
@@ -62,6 +67,7 @@ impl Lake {
             upstream,
             head: None,
             unfinished: false,
+            drafts: None,
             loaded: Arc::default(),
         })
     }
@@ -77,7 +83,17 @@ impl Lake {
 
     async fn at_latest_run(&self) -> Result<Self> {
         let (head, unfinished) = journal::latest(&self.control()).await?;
-        Ok(Self { head: head.map(Arc::new), unfinished, loaded: Arc::default(), ..self.clone() })
+        Ok(Self { head: head.map(Arc::new), unfinished, drafts: None, loaded: Arc::default(), ..self.clone() })
+    }
+
+    /// The lake as an earlier run left it. `None` once that run has been cleared from the journal.
+    pub(crate) async fn at_run(&self, run: u64) -> Result<Option<Self>> {
+        if self.head.as_ref().is_some_and(|head| head.run == run) {
+            return Ok(Some(self.clone()));
+        }
+        let as_of =
+            |entry| Self { head: Some(Arc::new(entry)), unfinished: false, loaded: Arc::default(), ..self.clone() };
+        Ok(journal::read_entry(&self.control(), run).await?.map(as_of))
     }
 
     /// Takes the lock, and finishes publishing the latest run if that was cut short.
@@ -87,7 +103,7 @@ impl Lake {
         if let Some(entry) = lake.head.as_ref().filter(|_| lake.unfinished) {
             lake.publish(entry).await?;
         }
-        Ok((Self { unfinished: false, ..lake }, lock))
+        Ok((Self { unfinished: false, drafts: Some(Arc::clone(&lock.drafts)), ..lake }, lock))
     }
 
     /// Tells this lake from every other, wherever it is moved. `None` before its first deployment.
@@ -117,7 +133,14 @@ impl Lake {
             let lost = !self.unfinished && !folder.exists(&delta::commit_file(state.version)).await?;
             Ok::<_, Error>((lost || folder.exists(&delta::commit_file(state.version + 1)).await?).then_some(table))
         });
-        Ok(checks.buffered(REQUESTS_AT_ONCE).try_collect::<Vec<_>>().await?.into_iter().flatten().collect())
+        let moved: Vec<_> =
+            checks.buffered(REQUESTS_AT_ONCE).try_collect::<Vec<_>>().await?.into_iter().flatten().collect();
+        Ok(if moved.is_empty() || self.has_run_after(self.latest_run()).await? { Vec::new() } else { moved })
+    }
+
+    /// 0 before the first.
+    pub(crate) fn latest_run(&self) -> u64 {
+        self.head.as_ref().map_or(0, |head| head.run)
     }
 
     pub(crate) fn control(&self) -> Folder {
@@ -125,32 +148,57 @@ impl Lake {
     }
 
     pub(crate) fn raw_files(&self) -> Folder {
-        self.root.join("Files")
+        self.root.join("Files").noting(self.drafts.clone())
+    }
+
+    fn layer_folder(&self, layer: Layer) -> Folder {
+        self.layers.get(&layer).cloned().unwrap_or_else(|| self.root.join(&format!("Tables/{layer}")))
+    }
+
+    /// A table keeps the folder that it was made in, whatever becomes of the letter case of its name.
+    fn folder_name<'a>(&'a self, table: &'a TableName) -> &'a str {
+        &self.head.as_ref().and_then(|entry| entry.tables.get_key_value(table)).map_or(table, |(name, _)| name).name
     }
 
     pub(crate) fn folder(&self, table: &TableName) -> Folder {
-        // A table keeps the folder that it was made in, whatever becomes of the letter case of its name.
-        let first_spelling =
-            self.head.as_ref().and_then(|entry| entry.tables.get_key_value(table)).map_or(table, |(name, _)| name);
-        match self.layers.get(&table.layer) {
-            Some(layer) => layer.join(&first_spelling.name),
-            None => self.root.join(&format!("Tables/{}/{}", table.layer, first_spelling.name)),
-        }
+        self.layer_folder(table.layer).join(self.folder_name(table)).noting(self.drafts.clone())
     }
 
     pub(crate) fn state(&self, table: &TableName) -> Option<&TableState> {
         self.head.as_ref()?.tables.get(table)
     }
 
-    /// The table's latest Delta version, loaded once.
+    /// The table as this lake's run left it, with what other writers have done to it since. It is loaded once.
     pub(crate) async fn published(&self, table: &TableName) -> Result<Option<Arc<Published>>> {
         let cell = Arc::clone(self.loaded.lock().entry(table.clone()).or_default());
-        let load = || async { Ok(Published::load(table, &self.folder(table), None).await?.map(Arc::new)) };
-        cell.get_or_try_init(load).await.cloned()
+        cell.get_or_try_init(|| async { Ok(self.load(table).await?.map(Arc::new)) }).await.cloned()
+    }
+
+    async fn load(&self, table: &TableName) -> Result<Option<Published>> {
+        let folder = self.folder(table);
+        let latest = Published::load(table, &folder, None).await?;
+        let Some((head, state)) = self.head.as_ref().zip(self.state(table)) else { return Ok(latest) };
+        let next = latest.as_ref().map_or(0, |latest| latest.version + 1);
+        if next > state.version + 1 && self.has_run_after(head.run).await? {
+            return Published::load(table, &folder, Some(state.version)).await;
+        }
+        // What a crash left unpublished is read from the journal, so that no query sees half a run.
+        match head.commits.iter().find(|commit| self.unfinished && commit.table == *table && commit.version == next) {
+            Some(commit) => Published::after(latest.as_ref(), commit, &folder).map(Some),
+            None => Ok(latest),
+        }
+    }
+
+    /// The rows of a bronze or quarantine table, even one that has lately been dropped.
+    pub(crate) async fn last_rows(&self, table: &TableName) -> Result<Option<Snapshot>> {
+        match self.head.as_ref().and_then(|head| head.retired.get_key_value(table)) {
+            Some((name, retired)) => Ok(Some(Published::after(None, &retired.commit, &self.folder(name))?.snapshot)),
+            None => self.published(table).await?.map(|published| published.readable(table)).transpose(),
+        }
     }
 
     /// The rows of a table of this lake, else of the one upstream.
-    pub(crate) async fn snapshot(&self, table: &TableName) -> Result<crate::table::Snapshot> {
+    pub(crate) async fn snapshot(&self, table: &TableName) -> Result<Snapshot> {
         let home = self.upstream().filter(|_| self.state(table).is_none()).unwrap_or(self);
         let published = if home.state(table).is_some() { home.published(table).await? } else { None };
         published.ok_or_else(|| Error::UnknownTable(table.clone()))?.readable(table)

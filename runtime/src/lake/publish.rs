@@ -4,7 +4,7 @@ use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
 use medal_plan::{Layer, TableName};
 
-use super::{Commit, Entry, Lake, REQUESTS_AT_ONCE, delta, journal};
+use super::{CHANGE_DATA, Commit, Entry, Lake, REQUESTS_AT_ONCE, delta, journal};
 use crate::Result;
 
 /// Versions between checkpoints, and so the most commits that opening a table replays.
@@ -17,12 +17,13 @@ impl Lake {
             left.table.layer == right.table.layer && !matches!(left.table.layer, Layer::Silver | Layer::Gold)
         };
         for commits in entry.commits.chunk_by(independent).collect_vec() {
-            let writes: Vec<_> = commits.iter().map(|commit| self.publish_commit(commit)).collect();
+            let writes: Vec<_> = commits.iter().map(|commit| self.publish_commit(commit, entry)).collect();
             futures::stream::iter(writes).buffer_unordered(REQUESTS_AT_ONCE).try_collect::<()>().await?;
         }
         for table in &entry.dropped {
-            self.remove_table(table).await?;
+            self.remove_table(table, entry).await?;
         }
+        self.carry_out(&entry.sweep).await?;
         self.control().write(journal::HEAD, entry.run.to_string().into()).await?;
 
         let due = entry.commits.iter().filter(|commit| commit.version > 0 && commit.version % CHECKPOINT_INTERVAL == 0);
@@ -34,25 +35,32 @@ impl Lake {
 
     /// Where something else took the version, the commit goes after it. The table then shows as drifted, and the next
     /// run derives it again.
-    async fn publish_commit(&self, commit: &Commit) -> Result<()> {
+    async fn publish_commit(&self, commit: &Commit, entry: &Entry) -> Result<()> {
         let (folder, mut version) = (self.folder(&commit.table), commit.version);
-        while !folder.create(&delta::commit_file(version), commit.actions.clone().into()).await? {
+        while !folder.create(&delta::commit_file(version), commit.actions.clone().into()).await?
+            && !self.has_run_after(entry.run).await?
+        {
             version += 1;
         }
         Ok(())
     }
 
-    async fn remove_table(&self, table: &TableName) -> Result<()> {
+    async fn remove_table(&self, table: &TableName, entry: &Entry) -> Result<()> {
         let folder = self.folder(table);
-        // The log goes first, so that no reader finds a table whose files are gone.
-        for part in [folder.join("_delta_log"), folder.clone()] {
-            for (name, _) in part.list(None).await?.into_iter().sorted_by(|left, right| right.0.cmp(&left.0)) {
-                part.delete(&name).await?;
-            }
-            if let Some(place) = &part.local {
-                std::fs::remove_dir(place).ok();
-            }
+        let (log, data): (Vec<String>, Vec<String>) =
+            folder.list(None).await?.into_iter().map(|(name, _)| name).partition(|name| name.starts_with(delta::LOG));
+        // If this run was paused, a later one has removed the table, and may have made it again.
+        if self.has_run_after(entry.run).await? {
+            return Ok(());
         }
+        // The log goes first and from its end, so that a reader finds a whole table or none.
+        for name in log.iter().sorted().rev() {
+            folder.delete(name).await?;
+        }
+        if !entry.retired.contains_key(table) {
+            folder.delete_all(&data).await?;
+        }
+        folder.remove_empty(&[delta::LOG, CHANGE_DATA, ""]);
         Ok(())
     }
 }

@@ -1,15 +1,16 @@
 //! A run that is staged, and its one commit.
 
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 use std::time::Instant;
 
-use medal_plan::TableName;
+use medal_plan::{Layer, TableName};
 
 use super::log::{arrivals_table, runs_table};
-use super::{Report, Run, StagedTable};
-use crate::lake::{Commit, Cursor, Entry, FORMAT_VERSION, TableState};
+use super::{Report, Run, StagedTable, Status};
+use crate::lake::{Commit, Cursor, Description, Entry, FORMAT_VERSION, Retired, Sweep, TableState, Writer};
 use crate::store::Lock;
-use crate::table::Change;
+use crate::table::{Change, DataFile, FileStats};
 use crate::{Arrival, Result};
 
 /// Holds the lake's lock until it is committed or dropped.
@@ -21,6 +22,8 @@ pub struct Staged {
     pub(super) known: Vec<Arrival>,
     pub(crate) arrivals: Vec<Arrival>,
     pub(super) started: Instant,
+    /// The journal entry, where it had to be made ahead of the commit.
+    pub(crate) entry: Option<Entry>,
     pub(super) _lock: Option<Lock>,
 }
 
@@ -41,27 +44,37 @@ impl Staged {
                     .binary_search_by_key(&arrival.id, |known| known.id)
                     .is_ok_and(|place| self.known[place] == *arrival)
             });
-        !self.report.deploys && same_arrivals && self.run.staged.lock().iter().all(unchanged)
+        let mends = self.run.lake.head.as_ref().is_some_and(|head| !head.unsettled.is_subset(&self.unsettled()));
+        !self.report.deploys && !mends && same_arrivals && self.run.staged.lock().iter().all(unchanged)
     }
 
-    /// Publishes every step that succeeded. False, with nothing published, for a deployment in which any failed and for
-    /// a run that was staged aside.
-    pub async fn commit(self) -> Result<bool> {
-        let (run, lake) = (&self.run, &self.run.lake);
-        if run.request.aside || self.report.deploys && self.report.has_failures() {
+    pub(crate) fn is_publishable(&self) -> bool {
+        let is_all_or_nothing = self.report.deploys || self.run.request.erase.is_some();
+        !(self.run.request.aside || is_all_or_nothing && self.report.has_failures())
+    }
+
+    /// Publishes every step that succeeded. False, with nothing published, for a deployment or an erasure in which any
+    /// failed, and for a run that was staged aside.
+    pub async fn commit(mut self) -> Result<bool> {
+        if !self.is_publishable() {
             return Ok(false);
         }
-        let seconds = self.started.elapsed().as_millis() as f64 / 1000.0;
-        let (arrivals, runs) = tokio::try_join!(
-            lake.record_arrivals(&self.known, &self.arrivals),
-            run.record(&self.report, &self.plan_id, seconds)
-        )?;
-        for (table, change) in [(arrivals_table(), arrivals), (runs_table(), Some(runs))] {
-            let Some(mut change) = change else { continue };
-            run.compact(&table, &mut change, |_| true).await?;
-            run.staged.lock().insert(table, StagedTable { change: Some(change), cursor: Cursor::default() });
-        }
+        let entry = match self.entry.take() {
+            Some(entry) => entry,
+            None => self.make_entry().await?,
+        };
+        let landed = self.arrivals.iter().filter(|arrival| arrival.run == entry.run);
+        let kept = landed.filter_map(|arrival| arrival.raw_file.clone()).collect();
+        self.run.lake.commit(&entry, &self.run.catalog.plan, kept).await?;
+        Ok(true)
+    }
 
+    pub(crate) async fn make_entry(&self) -> Result<Entry> {
+        let (run, lake) = (&self.run, &self.run.lake);
+        self.stage_load_log().await?;
+        let head = lake.head.as_deref();
+        let raw_files: HashSet<_> = self.arrivals.iter().map(|arrival| &arrival.raw_file).collect();
+        let released = self.known.iter().map(|known| &known.raw_file).filter(|file| !raw_files.contains(file));
         let mut entry = Entry {
             format: FORMAT_VERSION,
             lake: lake.id().unwrap_or(&run.token).to_owned(),
@@ -70,22 +83,76 @@ impl Staged {
             at: run.at,
             command: run.request.command.clone(),
             plan: self.plan_id.clone(),
-            tables: lake.head.as_ref().map(|head| head.tables.clone()).unwrap_or_default(),
+            tables: head.map(|head| head.tables.clone()).unwrap_or_default(),
             commits: Vec::new(),
             dropped: self.report.dropped.clone(),
+            retired: head.map(|head| head.retired.clone()).unwrap_or_default(),
+            unsettled: self.unsettled(),
+            erasures: head.and_then(|head| head.erasures.clone()),
+            sweep: Sweep { raw: released.flatten().cloned().collect(), ..Sweep::default() },
         };
-        entry.tables.retain(|table, _| !self.report.dropped.contains(table));
+        for table in &self.report.dropped {
+            entry.tables.remove(table);
+            entry.retired.extend(self.retire(table).await?.map(|retired| (table.clone(), retired)));
+        }
         let in_order = run.catalog.plan.tables().filter(|table| !run.borrowed.tables.contains(table));
         for table in in_order.chain([arrivals_table(), runs_table()]).collect::<Vec<_>>() {
             if let Some((state, commit)) = self.next_state(&table).await? {
                 entry.commits.extend(commit);
+                entry.retired.remove(&table);
                 entry.tables.insert(table, state);
             }
         }
         // Stable, so that derived silver tables and gold tables each stay after their inputs.
         entry.commits.sort_by_key(|commit| commit.table.layer);
-        lake.commit(&entry, &run.catalog.plan).await?;
-        Ok(true)
+        Ok(entry)
+    }
+
+    async fn stage_load_log(&self) -> Result<()> {
+        let (run, seconds) = (&self.run, self.started.elapsed().as_millis() as f64 / 1000.0);
+        let (arrivals, runs) = tokio::try_join!(
+            run.lake.record_arrivals(&self.known, &self.arrivals),
+            run.record(&self.report, &self.plan_id, seconds)
+        )?;
+        for (table, change) in [(arrivals_table(), arrivals), (runs_table(), Some(runs))] {
+            let Some(mut change) = change else { continue };
+            run.compact(&table, &mut change, |_| true).await?;
+            run.staged.lock().insert(table, StagedTable { change: Some(change), cursor: Cursor::default() });
+        }
+        Ok(())
+    }
+
+    /// A table stays unsettled until a run tries it again, which for a source means looking for arrivals.
+    fn unsettled(&self) -> BTreeSet<TableName> {
+        let (run, request) = (&self.run, &self.run.request);
+        let was_tried = |table: &TableName| match run.catalog.source(table) {
+            _ if run.staged.lock().contains_key(table) => true,
+            Some(_) => request.land && request.select.as_ref().is_none_or(|selected| selected.contains(table)),
+            None => run.catalog.model(table).is_none(),
+        };
+        let before = run.lake.head.iter().flat_map(|head| &head.unsettled).filter(|table| !was_tried(table));
+        let now = self.report.steps.iter().filter(|step| step.status != Status::Done).map(|step| &step.table);
+        before.chain(now).cloned().collect()
+    }
+
+    fn writer(&self) -> Writer<'_> {
+        Writer { run: self.run.number, token: &self.run.token, clock: self.run.request.clock }
+    }
+
+    /// `None` for a table that can be derived again.
+    async fn retire(&self, table: &TableName) -> Result<Option<Retired>> {
+        if !matches!(table.layer, Layer::Bronze | Layer::Quarantine) {
+            return Ok(None);
+        }
+        let Some(published) = self.run.lake.published(table).await? else { return Ok(None) };
+        // Every later entry repeats this, and so it holds none of the table's values.
+        let bare = published.snapshot.files.iter().map(|file| {
+            let stats = FileStats { num_records: file.rows(), ..FileStats::default() };
+            Arc::new(DataFile { folder: file.folder.clone(), name: file.name.clone(), bytes: file.bytes, stats })
+        });
+        let whole = Change::new(published.snapshot.with_files(bare), None);
+        let commit = Commit::of(table, None, &whole, &[], &Description::default(), self.writer())?;
+        Ok(commit.map(|commit| Retired { since: self.run.request.clock, commit }))
     }
 
     /// `None` for a table that this run leaves alone.
@@ -98,18 +165,21 @@ impl Staged {
             (None, Some(old)) if !is_described && !run.drifted.contains(table) => (None, old.cursor.clone()),
             (None, _) => return Ok(None),
         };
-        let change = match (change, old) {
+        let mut change = match (change, old) {
             (Some(change), _) => change,
             (None, Some(old)) if is_described => return Ok(Some((TableState { cursor, ..old.clone() }, None))),
             (None, _) => Change::new(run.lake.snapshot(table).await?, None),
         };
         let before = run.lake.published(table).await?;
-        let commit =
-            Commit::of(table, before.as_deref(), &change, &description, (run.number, &run.token), run.request.clock)?;
+        // The feed of an erasure would hold what was erased.
+        let feed = match before.as_ref().filter(|_| description.has_change_feed() && run.request.erase.is_none()) {
+            Some(before) => crate::upkeep::change_feed(run, table, before, &mut change).await?,
+            None => Vec::new(),
+        };
+        let commit = Commit::of(table, before.as_deref(), &change, &feed, &description, self.writer())?;
+        let created = old.filter(|_| before.is_some()).map_or(run.number, |old| old.created);
         let version = commit.as_ref().map(|commit| commit.version).or(before.map(|before| before.version)).unwrap_or(0);
-        Ok(Some((
-            TableState { version, revision: run.revision(table), description: description.hash(), cursor },
-            commit,
-        )))
+        let (revision, description) = (run.revision(table), description.hash());
+        Ok(Some((TableState { version, created, revision, description, cursor }, commit)))
     }
 }

@@ -152,6 +152,9 @@ impl Run {
             }
         }
         let mut table = self.lake.log_table(&runs_table(), &RUN_COLUMNS).await?;
+        if self.request.erase.is_some() {
+            table = crate::upkeep::without_messages(self, &table).await?;
+        }
         table
             .files
             .push(write_file(&self.folder(&runs_table()), &table.schema, vec![to_batch(&rows, &table.schema)?]).await?);

@@ -56,7 +56,7 @@ impl Lake {
         steps.run_models(deploys || !run.request.rebuild.is_empty()).await;
         let report = run.report(&steps, deploys);
         let arrivals = steps.arrivals.into_values().flatten().collect();
-        Ok(Staged { run, report, plan_id, known, arrivals, started, _lock: lock })
+        Ok(Staged { run, report, plan_id, known, arrivals, started, entry: None, _lock: lock })
     }
 }
 

@@ -33,6 +33,10 @@ pub struct Request {
     pub decide: Vec<(String, Verdict)>,
     /// Work in a scratch folder, and write nothing to the lake. The result cannot be committed.
     pub aside: bool,
+    /// An erasure to add to those that the lake has recorded.
+    pub(crate) erase: Option<std::sync::Arc<crate::upkeep::Erasing>>,
+    /// Where a raw file is gone, take the bronze rows that this run left.
+    pub(crate) rows_of_run: Option<u64>,
     pub(crate) keep_verdicts: bool,
     /// Without `land`, still look for the arrivals of a source that has never had any.
     pub(crate) land_first: bool,
@@ -52,6 +56,8 @@ impl Request {
             land: true,
             rebuild: BTreeSet::new(),
             decide: Vec::new(),
+            erase: None,
+            rows_of_run: None,
             aside: false,
             keep_verdicts: false,
             land_first: false,

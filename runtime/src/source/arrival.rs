@@ -73,6 +73,9 @@ pub struct Contents {
     pub snapshot_reads: bool,
     /// It holds a Debezium truncate.
     pub truncates: bool,
+    /// It held, or may have held, a record of an erased key, so the lake keeps no copy of its file.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub erased: bool,
 }
 
 impl Arrival {
@@ -106,6 +109,7 @@ impl Contents {
         self.widen_clock(piece.clock);
         self.snapshot_reads |= piece.snapshot_reads;
         self.truncates |= piece.truncates;
+        self.erased |= piece.erased;
     }
 
     pub(super) fn widen_clock(&mut self, span: Option<(Micros, Micros)>) {

@@ -16,7 +16,8 @@ use super::{Arrival, land};
 use crate::engine::{column, spawn};
 use crate::run::{Counts, Run, StepReport};
 use crate::table::{Change, DataFile, Difference, Sink, Snapshot, conform};
-use crate::{Error, Result};
+use crate::upkeep::{Earlier, Eraser};
+use crate::{Error, Lake, Result};
 
 pub(super) struct Typed {
     pub bronze: Change,
@@ -34,12 +35,13 @@ pub(super) async fn update(
 ) -> Result<Typed> {
     let [bronze_table, quarantine_table] = [Layer::Bronze, Layer::Quarantine].map(|layer| source.table(layer));
     let mut copies: HashMap<i64, LocalCopy> = landed.into_iter().collect();
-    let typing = Arc::new(Typing::new(run, source)?);
+    let typing = Arc::new(Typing::new(run, source, Eraser::of(run, source).await?)?);
+    let earlier = Earlier::of(run, source).await?;
     let mut jobs = Vec::new();
     for (place, arrival) in arrivals.iter().enumerate() {
         let copy = copies.remove(&arrival.id);
         if retype || copy.is_some() {
-            let job = read_arrival(Arc::clone(run), Arc::clone(&typing), arrival.clone(), copy);
+            let job = read_arrival(Arc::clone(run), Arc::clone(&typing), arrival.clone(), copy, earlier.clone());
             jobs.push(async move { Ok::<_, Error>((place, spawn(job).await?)) });
         }
     }
@@ -99,9 +101,18 @@ async fn read_arrival(
     typing: Arc<Typing>,
     arrival: Arrival,
     copy: Option<LocalCopy>,
+    earlier: Option<Arc<Earlier>>,
 ) -> Result<Ingested> {
     let source = Arc::clone(&typing.source);
-    let ingest = Ingest::new(typing, arrival.clone());
+    let ingest = Ingest::new(Arc::clone(&typing), arrival.clone());
+    if let Some(copy) = copy.as_ref().filter(|_| typing.eraser.is_some()) {
+        // Only reading it tells whether the file may be kept.
+        let ingested = ingest.file(&copy.file).await?;
+        if let Some(name) = ingested.arrival.raw_file.as_ref().filter(|_| !run.request.aside) {
+            run.lake.raw_files().upload(name, &copy.file).await?;
+        }
+        return Ok(ingested);
+    }
     if let Some(copy) = copy {
         let (raw_files, file) = (run.lake.raw_files(), copy.file.to_path_buf());
         let name = arrival.raw_file.filter(|_| !run.request.aside);
@@ -118,19 +129,30 @@ async fn read_arrival(
     {
         return ingest.file(&land::copy(&run, &raw_files, name).await?.file).await;
     }
-    let quarantined = stored_rows(&run, &source, Layer::Quarantine, &arrival).await?.try_collect().await?;
-    ingest.stored(stored_rows(&run, &source, Layer::Bronze, &arrival).await?, quarantined).await
+    if arrival.contents.erased
+        && let Some(copy) = land::copy_again(&run, &source, &arrival).await
+    {
+        let ingested = ingest.file(&copy.file).await?;
+        if ingested.arrival.contents.unreadable.is_none() {
+            return Ok(ingested);
+        }
+    }
+    let recalled = earlier.as_ref().and_then(|earlier| earlier.recall(&arrival));
+    let (home, arrival) = recalled.unwrap_or((run.home_of_arrivals(&source), arrival));
+    let quarantined = stored_rows(home, &source, Layer::Quarantine, &arrival).await?.try_collect().await?;
+    let rows = stored_rows(home, &source, Layer::Bronze, &arrival).await?;
+    Ingest::new(typing, arrival).stored(rows, quarantined).await
 }
 
-async fn stored_rows(run: &Run, source: &Source, layer: Layer, arrival: &Arrival) -> Result<SendableRecordBatchStream> {
-    let table = source.table(layer);
-    let published = run
-        .home_of_arrivals(source)
-        .published(&table)
-        .await?
-        .ok_or_else(|| Error::ArrivalLost(arrival.path.clone()))?;
-    let own = published.readable(&table)?.scan()?.filter(column(system::ARRIVAL).eq(lit(arrival.id)))?;
-    run.lake.engine.serial().stream(&own.build()?).await
+async fn stored_rows(
+    home: &Lake,
+    source: &Source,
+    layer: Layer,
+    arrival: &Arrival,
+) -> Result<SendableRecordBatchStream> {
+    let rows = home.last_rows(&source.table(layer)).await?.ok_or_else(|| Error::ArrivalLost(arrival.path.clone()))?;
+    let own = rows.scan()?.filter(column(system::ARRIVAL).eq(lit(arrival.id)))?;
+    home.engine.serial().stream(&own.build()?).await
 }
 
 /// For when an undeclared column takes another spelling or a wider type.

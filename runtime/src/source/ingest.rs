@@ -21,6 +21,7 @@ use crate::run::Run;
 use crate::store::Folder;
 use crate::table::{DataFile, RowOrder, Snapshot, columns_of, conform, timestamps, write_file};
 use crate::time::{END, literal, load_id, timestamp_type};
+use crate::upkeep::Eraser;
 
 /// What is the same for all of a source's arrivals.
 pub(super) struct Typing {
@@ -30,10 +31,11 @@ pub(super) struct Typing {
     quarantine: Folder,
     declared: SchemaRef,
     checks: Vec<(Expectation, Condition)>,
+    pub eraser: Option<Eraser>,
 }
 
 impl Typing {
-    pub fn new(run: &Run, source: &Arc<Source>) -> Result<Self> {
+    pub fn new(run: &Run, source: &Arc<Source>, eraser: Option<Eraser>) -> Result<Self> {
         let (engine, declared) = (run.lake.engine.clone(), data_schema(source, &[])?);
         let mut checks = Vec::new();
         for expectation in &source.expectations {
@@ -50,7 +52,7 @@ impl Typing {
             ));
         }
         let [bronze, quarantine] = [Layer::Bronze, Layer::Quarantine].map(|layer| run.folder(&source.table(layer)));
-        Ok(Self { source: Arc::clone(source), engine, bronze, quarantine, declared, checks })
+        Ok(Self { source: Arc::clone(source), engine, bronze, quarantine, declared, checks, eraser })
     }
 }
 
@@ -78,11 +80,13 @@ type PieceTask = BoxFuture<'static, Result<Result<Piece, Unreadable>>>;
 pub(super) struct Ingest {
     typing: Arc<Typing>,
     arrival: Arc<Arrival>,
+    /// Its records come from bronze, where those of erased keys are already blank.
+    is_stored: bool,
 }
 
 impl Ingest {
     pub fn new(typing: Arc<Typing>, arrival: Arrival) -> Self {
-        Self { typing, arrival: Arc::new(arrival) }
+        Self { typing, arrival: Arc::new(arrival), is_stored: false }
     }
 
     pub async fn file(self, file: &Path) -> Result<Ingested> {
@@ -111,10 +115,15 @@ impl Ingest {
     }
 
     /// For an arrival whose raw file is gone: its rows are cast, and its quarantined records stay where they are.
-    pub async fn stored(self, mut rows: SendableRecordBatchStream, quarantined: Vec<RecordBatch>) -> Result<Ingested> {
+    pub async fn stored(
+        mut self,
+        mut rows: SendableRecordBatchStream,
+        quarantined: Vec<RecordBatch>,
+    ) -> Result<Ingested> {
         if self.arrival.contents.unreadable.is_some() {
             return Ok(Ingested { arrival: Arrival::clone(&self.arrival), bronze: Vec::new(), quarantine: Vec::new() });
         }
+        self.is_stored = true;
         let had = |name: &str| {
             let is_own = self.arrival.contents.columns.iter().any(|(own, _)| own.to_lowercase() == name.to_lowercase());
             is_own || name == system::ROW || system::DEBEZIUM_COLUMNS.iter().any(|(debezium, _)| *debezium == name)
@@ -198,11 +207,11 @@ impl Ingest {
         }
         let rows = bronze.iter().map(Snapshot::rows).sum::<usize>() as u64;
         let rejected = quarantine.iter().map(|file| file.rows() as u64).sum();
-        Ok(Ingested {
-            arrival: Arrival { rows, rejected, contents: whole, ..Arrival::clone(&self.arrival) },
-            bronze,
-            quarantine,
-        })
+        let mut arrival = Arrival { rows, rejected, contents: whole, ..Arrival::clone(&self.arrival) };
+        if let Some(eraser) = &self.typing.eraser {
+            eraser.settle(&self.arrival, &mut arrival);
+        }
+        Ok(Ingested { arrival, bronze, quarantine })
     }
 
     async fn write(&self, Parsed { records, mut rejects, schema }: Parsed) -> Result<Piece> {
@@ -214,13 +223,19 @@ impl Ingest {
         let stored = with_system_columns(&schema.project(&without_row)?, &system::BRONZE_COLUMNS)?;
         let (mut batches, mut ends) = (Vec::new(), None);
         for batch in records {
-            let batch = self.check(batch, &mut contents.broken, &mut rejects)?;
+            let mut batch = self.check(batch, &mut contents.broken, &mut rejects)?;
+            if let Some(eraser) = &self.typing.eraser {
+                contents.erased |= eraser.records(&mut batch, self.arrival.id)?;
+            }
             if batch.num_rows() > 0 {
                 self.observe(&batch, &mut contents, &mut ends)?;
                 let mut values = batch.project(&without_row)?.columns().to_vec();
                 values.extend(self.provenance(columns_of(&batch, &[system::ROW])?.remove(0)));
                 batches.push(RecordBatch::try_new(Arc::clone(&stored), values)?);
             }
+        }
+        if let Some(eraser) = &self.typing.eraser {
+            contents.erased |= eraser.rejects(&mut rejects, self.arrival.id);
         }
         rejects.sort_by_key(|reject| reject.row);
         contents.first_reject = rejects.first().map(|reject| format!("record {}: {}", reject.row, reject.reason));
@@ -247,8 +262,12 @@ impl Ingest {
         let declared = conform(&batch, &self.typing.declared)?;
         // A Debezium delete or truncate holds no row to check.
         let operations = batch.column_by_name(system::OP).map(|operations| operations.as_string::<i32>());
-        let exempt: Option<BooleanArray> =
+        let mut exempt: Option<BooleanArray> =
             operations.map(|operations| operations.iter().map(|op| Some(matches!(op, Some("d" | "t")))).collect());
+        if let Some(eraser) = self.typing.eraser.as_ref().filter(|_| self.is_stored) {
+            let blank = eraser.erased_among(&batch)?;
+            exempt = Some(exempt.map_or(Ok(blank.clone()), |exempt| or(&exempt, &blank))?);
+        }
         let mut kept = BooleanArray::from(vec![true; batch.num_rows()]);
         for (expectation, condition) in &self.typing.checks {
             let passes = condition.holds(&declared)?;

@@ -57,7 +57,8 @@ pub(super) async fn land(run: &Run, source: &Source, arrivals: &mut Vec<Arrival>
         arrivals.push(Arrival {
             id,
             source: source.name.clone(),
-            raw_file: Some(format!("{}/{}{}", source.name, copy.sha256, extensions(&found.name))),
+            // No two runs choose one name, so none can remove a file that another has written again.
+            raw_file: Some(format!("{}/{}-{:.8}{}", source.name, copy.sha256, run.token, extensions(&found.name))),
             path: found.path,
             as_of,
             verdict: Verdict::Held,
@@ -179,6 +180,12 @@ pub(super) async fn copy(run: &Run, folder: &Folder, name: &str) -> Result<Local
         file.write_all(&chunk).map_err(Error::io(file.path()))?;
     }
     Ok(LocalCopy { file: file.into_temp_path(), sha256: hex::encode(hash.finish()), bytes })
+}
+
+/// The arrival's landing file, if that is still there and unchanged.
+pub(super) async fn copy_again(run: &Run, source: &Source, arrival: &Arrival) -> Option<LocalCopy> {
+    let (folder, name) = run.lake.landing_place(source, arrival)?;
+    copy(run, &folder, &name).await.ok().filter(|copy| copy.sha256 == arrival.sha256)
 }
 
 /// Such as `.csv.gz`, so that other tools can open a raw file.

@@ -14,8 +14,8 @@ use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
 use tokio::io::AsyncWriteExt;
 use url::Url;
 
-use super::StoreError;
 use super::local::DurableLocal;
+use super::{Drafts, StoreError, unless_missing};
 use crate::options::StoreWrapper;
 
 type Result<T> = std::result::Result<T, StoreError>;
@@ -35,9 +35,15 @@ impl Stores {
         let mut folder =
             match location.contains("://").then(|| Url::parse(location)).transpose().map_err(|e| unusable(&e))? {
                 Some(url) if url.scheme() != "file" => {
-                    let settings = std::env::vars().map(|(name, value)| (name.to_lowercase(), value));
-                    let (store, path) = object_store::parse_url_opts(&url, settings).map_err(|e| unusable(&e))?;
-                    Folder::new(store.into(), path, location.trim_end_matches('/').to_owned(), None)
+                    if url.query().is_some() || url.password().is_some() {
+                        let location = format!("{}://{}", url.scheme(), url.host_str().unwrap_or_default());
+                        let cause = "it holds a token or a password, which belongs in the environment".to_owned();
+                        return Err(StoreError::Location { location, cause });
+                    }
+                    let (store, path) = super::cloud::open(&url)
+                        .map_err(|e| unusable(&e))?
+                        .ok_or_else(|| unusable(&"write a path, or a URL that starts with s3://, abfss:// or gs://"))?;
+                    Folder::new(store, path, location.trim_end_matches('/').to_owned(), None)
                 }
                 url => {
                     let path =
@@ -61,6 +67,8 @@ pub(crate) struct Folder {
     /// Where it is on this machine, if it is.
     pub local: Option<PathBuf>,
     shown: String,
+    /// Hears of each file that [`Self::write`] or [`Self::upload`] makes.
+    drafts: Option<Arc<Drafts>>,
 }
 
 impl std::fmt::Display for Folder {
@@ -72,7 +80,7 @@ impl std::fmt::Display for Folder {
 impl Folder {
     fn new(store: Arc<dyn ObjectStore>, path: Path, shown: String, local: Option<PathBuf>) -> Self {
         static OPENED: AtomicU64 = AtomicU64::new(0);
-        Self { store, store_id: OPENED.fetch_add(1, Ordering::Relaxed), path, local, shown }
+        Self { store, store_id: OPENED.fetch_add(1, Ordering::Relaxed), path, local, shown, drafts: None }
     }
 
     fn local(store: Arc<dyn ObjectStore>, place: &LocalPath) -> Result<Self> {
@@ -88,6 +96,16 @@ impl Folder {
     /// For files that need not outlive the process, and so are never synced.
     pub fn temporary(place: &LocalPath) -> Result<Self> {
         Self::local(Arc::new(LocalFileSystem::new()), place)
+    }
+
+    pub fn noting(self, drafts: Option<Arc<Drafts>>) -> Self {
+        Self { drafts, ..self }
+    }
+
+    fn note(&self, name: &str) {
+        if let Some(drafts) = &self.drafts {
+            drafts.note(&self.store, self.file(name));
+        }
     }
 
     /// `name` may hold slashes.
@@ -133,6 +151,7 @@ impl Folder {
     }
 
     pub async fn write(&self, name: &str, content: Bytes) -> Result<()> {
+        self.note(name);
         self.store.put(&self.file(name), content.into()).await.map(drop).map_err(self.failed(name))
     }
 
@@ -147,6 +166,7 @@ impl Folder {
     }
 
     pub async fn upload(&self, name: &str, file: &LocalPath) -> Result<()> {
+        self.note(name);
         let copy = async {
             let mut reader = tokio::io::BufReader::with_capacity(2 << 20, tokio::fs::File::open(file).await?);
             let mut writer = BufWriter::new(Arc::clone(&self.store), self.file(name)).with_max_concurrency(2);
@@ -158,6 +178,20 @@ impl Folder {
 
     pub async fn delete(&self, name: &str) -> Result<()> {
         unless_missing(self.store.delete(&self.file(name)).await).map(drop).map_err(self.failed(name))
+    }
+
+    /// In as few requests as the store allows, and in no order.
+    pub async fn delete_all<'a>(&self, names: impl IntoIterator<Item = &'a String>) -> Result<()> {
+        let files: Vec<_> = names.into_iter().map(|name| Ok(self.file(name))).collect();
+        let deleted = self.store.delete_stream(futures::stream::iter(files).boxed()).collect::<Vec<_>>().await;
+        deleted.into_iter().try_for_each(|result| unless_missing(result).map(drop)).map_err(self.failed(""))
+    }
+
+    /// Only a local file system has folders that outlive their files.
+    pub fn remove_empty(&self, folders: &[&str]) {
+        for place in folders.iter().filter_map(|name| Some(self.local.as_ref()?.join(name))) {
+            std::fs::remove_dir(place).ok();
+        }
     }
 
     /// The files exactly `depth` folders down, or at any depth, with their paths from here.
@@ -176,13 +210,6 @@ impl Folder {
         };
         let files = listing.await.map_err(self.failed(""))?;
         Ok(files.into_iter().filter_map(|file| Some((super::relative(&self.path, &file.location)?, file))).collect())
-    }
-}
-
-fn unless_missing<T>(result: object_store::Result<T>) -> object_store::Result<Option<T>> {
-    match result {
-        Err(object_store::Error::NotFound { .. }) => Ok(None),
-        other => other.map(Some),
     }
 }
 

@@ -1,9 +1,10 @@
 //! The local file system, made durable: `object_store`'s own is atomic, but never syncs.
 
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io::{self, Seek, SeekFrom, Write};
 use std::ops::Range;
 use std::path::{Path as LocalPath, PathBuf};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -14,6 +15,11 @@ use object_store::{
     CopyOptions, Error, GetOptions, GetResult, ListResult, MultipartUpload, ObjectMeta, ObjectStore, PutMode,
     PutMultipartOptions, PutOptions, PutPayload, PutResult, Result, UploadPart,
 };
+use parking_lot::Mutex;
+use tempfile::NamedTempFile;
+
+/// Starts the name of a file that is being written. Listings show these, so that one which a crash leaves is found.
+pub(crate) const DRAFT_PREFIX: &str = ".medal-";
 
 #[derive(Debug, Default)]
 pub(super) struct DurableLocal(LocalFileSystem);
@@ -28,7 +34,7 @@ pub(super) fn io_error(cause: io::Error) -> Error {
     Error::Generic { store: "file", source: cause.into() }
 }
 
-async fn blocking(work: impl FnOnce() -> io::Result<()> + Send + 'static) -> io::Result<()> {
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> io::Result<T> + Send + 'static) -> io::Result<T> {
     tokio::task::spawn_blocking(work).await?
 }
 
@@ -38,7 +44,7 @@ fn sync_folder(folder: &LocalPath) -> io::Result<()> {
 }
 
 /// Makes the folder that holds `file`, syncing each new folder's entry.
-fn make_parent(file: &LocalPath) -> io::Result<&LocalPath> {
+pub(super) fn make_parent(file: &LocalPath) -> io::Result<&LocalPath> {
     let folder = file.parent().ok_or(io::ErrorKind::InvalidInput)?;
     if !folder.is_dir() {
         let above = make_parent(folder)?;
@@ -48,13 +54,14 @@ fn make_parent(file: &LocalPath) -> io::Result<&LocalPath> {
     Ok(folder)
 }
 
-fn write_durably(file: &LocalPath, content: &PutPayload, replace: bool) -> io::Result<()> {
-    let folder = make_parent(file)?;
-    let mut draft = tempfile::Builder::new().prefix(".medal-").make_in(folder, |path| File::create_new(path))?;
-    content.iter().try_for_each(|chunk| draft.write_all(chunk))?;
+fn draft_of(file: &LocalPath) -> io::Result<NamedTempFile> {
+    tempfile::Builder::new().prefix(DRAFT_PREFIX).make_in(make_parent(file)?, |path| File::create_new(path))
+}
+
+fn name_durably(draft: NamedTempFile, file: &LocalPath, replace: bool) -> io::Result<()> {
     draft.as_file().sync_all()?;
     if replace { draft.persist(file) } else { draft.persist_noclobber(file) }?;
-    sync_folder(folder)
+    sync_folder(make_parent(file)?)
 }
 
 #[async_trait]
@@ -66,7 +73,12 @@ impl ObjectStore for DurableLocal {
             PutMode::Update(_) => return self.0.put_opts(location, payload, options).await,
         };
         let file = self.0.path_to_filesystem(location)?;
-        match blocking(move || write_durably(&file, &payload, replace)).await {
+        let write = move || {
+            let mut draft = draft_of(&file)?;
+            payload.iter().try_for_each(|chunk| draft.write_all(chunk))?;
+            name_durably(draft, &file, replace)
+        };
+        match blocking(write).await {
             Ok(()) => Ok(PutResult { e_tag: None, version: None }),
             Err(cause) if !replace && cause.kind() == io::ErrorKind::AlreadyExists => {
                 Err(Error::AlreadyExists { path: location.to_string(), source: cause.into() })
@@ -75,15 +87,11 @@ impl ObjectStore for DurableLocal {
         }
     }
 
-    async fn put_multipart_opts(
-        &self,
-        location: &Path,
-        options: PutMultipartOptions,
-    ) -> Result<Box<dyn MultipartUpload>> {
+    async fn put_multipart_opts(&self, location: &Path, _: PutMultipartOptions) -> Result<Box<dyn MultipartUpload>> {
         let file = self.0.path_to_filesystem(location)?;
         let target = file.clone();
-        blocking(move || make_parent(&target).map(drop)).await.map_err(io_error)?;
-        Ok(Box::new(DurableUpload { upload: self.0.put_multipart_opts(location, options).await?, file }))
+        let draft = blocking(move || draft_of(&target)).await.map_err(io_error)?;
+        Ok(Box::new(DurableUpload { draft: Arc::new(Mutex::new(Some(draft))), file, length: 0 }))
     }
 
     async fn get_opts(&self, location: &Path, options: GetOptions) -> Result<GetResult> {
@@ -115,27 +123,36 @@ impl ObjectStore for DurableLocal {
     }
 }
 
-/// Synced after it gets its name, which is safe because nothing refers to the name until a later commit.
 #[derive(Debug)]
 struct DurableUpload {
-    upload: Box<dyn MultipartUpload>,
+    /// `None` once the upload has ended.
+    draft: Arc<Mutex<Option<NamedTempFile>>>,
     file: PathBuf,
+    length: u64,
 }
 
 #[async_trait]
 impl MultipartUpload for DurableUpload {
     fn put_part(&mut self, data: PutPayload) -> UploadPart {
-        self.upload.put_part(data)
+        let (draft, start) = (Arc::clone(&self.draft), self.length);
+        self.length += data.content_length() as u64;
+        let write = move || {
+            let mut draft = draft.lock();
+            let draft = draft.as_mut().ok_or(io::ErrorKind::NotFound)?;
+            draft.seek(SeekFrom::Start(start))?;
+            data.iter().try_for_each(|chunk| draft.write_all(chunk))
+        };
+        Box::pin(async { blocking(write).await.map_err(io_error) })
     }
 
     async fn complete(&mut self) -> Result<PutResult> {
-        let (result, file) = (self.upload.complete().await?, self.file.clone());
-        let sync = move || File::options().write(true).open(&file)?.sync_all().and(sync_folder(make_parent(&file)?));
-        blocking(sync).await.map_err(io_error)?;
-        Ok(result)
+        let (draft, file) = (self.draft.lock().take(), self.file.clone());
+        blocking(move || name_durably(draft.ok_or(io::ErrorKind::NotFound)?, &file, true)).await.map_err(io_error)?;
+        Ok(PutResult { e_tag: None, version: None })
     }
 
     async fn abort(&mut self) -> Result<()> {
-        self.upload.abort().await
+        self.draft.lock().take();
+        Ok(())
     }
 }

@@ -2,33 +2,85 @@
 
 use std::fs::{self, File, TryLockError};
 use std::io::Write;
+use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Folder, StoreError};
+use tokio::runtime::{Handle, RuntimeFlavor};
 
-/// Released when dropped, or when its process dies.
-pub(crate) struct Lock(#[expect(dead_code, reason = "the open file is the lock")] Option<File>);
+use super::lease::Lease;
+use super::{Drafts, Folder, StoreError};
+
+/// Names the holder.
+pub(super) const FILE: &str = "lock";
+/// How long a run that is ending waits for a store that does not answer.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+/// Dropping it removes the run's drafts and frees the lake. So does the death of its process, but for the drafts.
+pub(crate) struct Lock {
+    held: Option<Held>,
+    pub drafts: Arc<Drafts>,
+}
+
+pub(super) enum Held {
+    File(#[expect(dead_code, reason = "the open file is the lock")] File),
+    Lease(Lease),
+}
+
+/// The lock, or who has it.
+pub(super) type Attempt = Result<Held, String>;
 
 impl Lock {
     pub async fn take(folder: &Folder, timeout: Duration) -> Result<Self, StoreError> {
-        let Some(place) = &folder.local else { return Ok(Self(None)) };
-        let failed = |cause| folder.failed("lock")(super::local::io_error(cause));
-        let path = place.join("lock");
-        fs::create_dir_all(place).map_err(failed)?;
-        let mut file = File::options().create(true).append(true).open(&path).map_err(failed)?;
-        let deadline = tokio::time::Instant::now() + timeout;
+        let holder = format!("process {} on {}", std::process::id(), sysinfo::System::host_name().unwrap_or_default());
+        let started = tokio::time::Instant::now();
         loop {
-            match file.try_lock() {
-                Ok(()) => break,
-                Err(TryLockError::Error(cause)) => return Err(failed(cause)),
-                Err(TryLockError::WouldBlock) if tokio::time::Instant::now() >= deadline => {
-                    return Err(StoreError::Locked { holder: fs::read_to_string(&path).unwrap_or_default() });
+            let (attempt, pause) = match &folder.local {
+                Some(place) => {
+                    let failed = |cause| folder.failed(FILE)(super::local::io_error(cause));
+                    (lock_file(place, &holder).map_err(failed)?, Duration::from_millis(50))
                 }
-                Err(TryLockError::WouldBlock) => tokio::time::sleep(Duration::from_millis(50)).await,
+                None => (Lease::take(folder, &holder).await?, Duration::from_secs(1)),
+            };
+            match attempt {
+                Ok(held) => return Ok(Self { held: Some(held), drafts: Arc::default() }),
+                Err(holder) if started.elapsed() >= timeout => return Err(StoreError::Locked { holder }),
+                Err(_) => tokio::time::sleep(pause).await,
             }
         }
-        let host = sysinfo::System::host_name().unwrap_or_default();
-        file.set_len(0).and_then(|()| write!(file, "process {} on {host}", std::process::id())).map_err(failed)?;
-        Ok(Self(Some(file)))
+    }
+}
+
+fn lock_file(place: &Path, holder: &str) -> std::io::Result<Attempt> {
+    let path = place.join(FILE);
+    super::local::make_parent(&path)?;
+    let mut file = File::options().create(true).append(true).open(&path)?;
+    match file.try_lock() {
+        Ok(()) => {}
+        Err(TryLockError::Error(cause)) => return Err(cause),
+        Err(TryLockError::WouldBlock) => return Ok(Err(fs::read_to_string(&path).unwrap_or_default())),
+    }
+    file.set_len(0)?;
+    file.write_all(holder.as_bytes())?;
+    Ok(Ok(Held::File(file)))
+}
+
+impl Drop for Lock {
+    fn drop(&mut self) {
+        let discard = self.drafts.discard();
+        let release = match self.held.take() {
+            Some(Held::Lease(lease)) => Some(lease.release()),
+            _ => None,
+        };
+        let Some(runtime) = Handle::try_current().ok().filter(|_| discard.is_some() || release.is_some()) else {
+            return;
+        };
+        let work = futures::future::join_all(discard);
+        let work = futures::future::join(work, futures::future::join_all(release));
+        let task = runtime.spawn(tokio::time::timeout(PATIENCE, work));
+        // The process may be about to end, and only a runtime with other threads can be waited on here.
+        if runtime.runtime_flavor() == RuntimeFlavor::MultiThread {
+            tokio::task::block_in_place(|| drop(futures::executor::block_on(task)));
+        }
     }
 }

@@ -1,0 +1,46 @@
+//! `medal maintain`.
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use chrono::Utc;
+use indicatif::HumanBytes;
+use miette::IntoDiagnostic;
+
+use crate::Global;
+use crate::load::{self, LogFormat, Writing};
+use crate::output::{count, print};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// How long old versions stay readable, for `medal diff`, time travel and queries that are running
+    #[arg(long, value_name = "TIME", default_value = "7d", value_parser = humantime::parse_duration)]
+    retain: Duration,
+    #[command(flatten)]
+    writing: Writing,
+}
+
+impl Args {
+    pub async fn run(self, global: &Global) -> miette::Result<ExitCode> {
+        let lake = load::open(global, &self.writing).await?;
+        let (staged, done) = load::unless_stopped(lake.maintain(self.retain, Utc::now())).await?.into_diagnostic()?;
+        let run = staged.report().run;
+        staged.commit().await.into_diagnostic()?;
+        if self.writing.log_format == LogFormat::Json {
+            let mut event = load::event("maintain", &done);
+            event["run"] = run.into();
+            return print(format_args!("{event}\n")).map(|()| ExitCode::SUCCESS);
+        }
+        for (table, (before, after)) in &done.compacted {
+            print(format_args!("{table}: {before} files are now {after}\n"))?;
+        }
+        print(format_args!(
+            "Run {run} wrote {}, aged out {}, and removed {} in all ({}).\n",
+            count(done.checkpoints, "checkpoint"),
+            count(done.raw_files_aged_out, "raw file"),
+            count(done.files_removed, "file"),
+            HumanBytes(done.bytes_removed),
+        ))?;
+        Ok(ExitCode::SUCCESS)
+    }
+}

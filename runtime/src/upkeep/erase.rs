@@ -1,0 +1,249 @@
+//! Erases keys from a source: derives it and all that is made from it again without them, and clears every old version.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use chrono::{DateTime, Utc};
+use datafusion::arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch, StringArray};
+use datafusion::arrow::compute::nullif;
+use datafusion::arrow::datatypes::DataType;
+use itertools::Itertools;
+use medal_plan::{FilePattern, Layer, Origin, Plan, Source, TableName};
+use serde::Serialize;
+
+use super::UpkeepError;
+use super::eraser::{Erasing, Erasures, Target};
+use crate::lake::Retention;
+use crate::run::Run;
+use crate::run::log::{arrivals_table, runs_table};
+use crate::store::Folder;
+use crate::table::{Sink, Snapshot, column_of};
+use crate::{Arrival, Lake, Progress, Request, Result, Staged};
+
+#[derive(Clone, Default)]
+pub struct Erasure {
+    pub source: String,
+    /// The columns that tell whose a record is. By default, the source's key.
+    pub columns: Vec<String>,
+    /// One for each of those columns, for each person in turn.
+    pub values: Vec<String>,
+    /// Remove the rows, and not only their `pii` values.
+    pub rows: bool,
+    /// Only report.
+    pub aside: bool,
+}
+
+#[derive(Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Erased {
+    /// How many records each key had, in the order given.
+    pub records: Vec<u64>,
+    /// Empty where the rows are removed.
+    pub columns: Vec<String>,
+    /// Quarantined records and unreadable files that may be a key's, whose text goes too.
+    pub unattributed: u64,
+    pub tables: Vec<TableName>,
+    pub raw_files_removed: usize,
+    /// Of all kinds, raw files too.
+    pub files_removed: usize,
+    /// These hold a key, and are not medal's to remove.
+    pub landing_files: Vec<String>,
+    /// These have records that could not be read.
+    pub doubtful_landing_files: Vec<String>,
+    /// What the lake still keeps that could not be searched.
+    pub unsearched: Vec<String>,
+}
+
+impl Lake {
+    /// Nothing changes until the run is committed, and nothing at all if one of its steps failed.
+    pub async fn erase(
+        &self,
+        erasure: &Erasure,
+        clock: DateTime<Utc>,
+        progress: Arc<dyn Progress>,
+    ) -> Result<(Staged, Erased)> {
+        let plan = self.required_plan().await?;
+        let source = self.own_source(&plan, &erasure.source).await?;
+        let erasing = Arc::new(resolve(source, erasure)?);
+        let reached = made_from(&plan, source);
+        let request = Request {
+            replaces: self.head.as_ref().map(|head| head.plan.clone()),
+            select: Some(reached.clone()),
+            rebuild: reached.clone(),
+            land: false,
+            keep_verdicts: true,
+            aside: erasure.aside,
+            erase: Some(Arc::clone(&erasing)),
+            ..Request::new("erase", clock)
+        };
+        let mut staged = self.stage(request, progress).await?;
+        let (run, blanked) =
+            (Arc::clone(&staged.run), source.columns.iter().filter(|column| column.pii && !erasure.rows));
+        let mut erased = Erased {
+            columns: blanked.map(|column| column.name.clone()).collect(),
+            tables: plan.tables().filter(|table| reached.contains(table)).collect(),
+            ..run.lake.tally(source, &erasing, &staged.arrivals).await?
+        };
+        if staged.is_publishable() {
+            let mut entry = staged.make_entry().await?;
+            let (file, erasures) =
+                (format!("erasures/{}.json", run.token), Erasures::of(&run.lake, Some(&erasing)).await?);
+            run.lake.control().write(&file, serde_json::json!(erasures).to_string().into()).await?;
+            entry.erasures = Some(file);
+            let retention = Retention::ExceptOf(run.lake.ever_made_from(source).await?);
+            entry.sweep = run.lake.find_sweep(&entry, &staged.arrivals, &retention).await?;
+            erased.files_removed = entry.sweep.files();
+            staged.entry = Some(entry);
+        }
+        Ok((staged, erased))
+    }
+
+    async fn own_source<'a>(&self, plan: &'a Plan, name: &str) -> Result<&'a Source> {
+        let table = name.parse().unwrap_or_else(|_| TableName::new(Layer::Silver, name));
+        let known = plan.sources.iter().map(|source| &source.name).join(", ");
+        let source =
+            plan.source_of(&table).ok_or_else(|| UpkeepError::NoSuchSource { name: name.to_owned(), known })?;
+        match self.upstream() {
+            Some(upstream) if upstream.required_plan().await?.source_of(&table).is_some() => {
+                Err(UpkeepError::UpstreamSource(source.name.clone()).into())
+            }
+            _ => Ok(source),
+        }
+    }
+
+    /// A table's old versions may hold what an earlier mapping read.
+    async fn ever_made_from(&self, source: &Source) -> Result<BTreeSet<TableName>> {
+        let mut tables = BTreeSet::from([arrivals_table(), runs_table()]);
+        for (name, _) in self.control().join("plans").list(Some(0)).await? {
+            if let Some(id) = name.strip_suffix(".json") {
+                tables.extend(made_from(&self.plan_with_id(id).await?, source));
+            }
+        }
+        Ok(tables)
+    }
+
+    async fn tally(&self, source: &Source, erasing: &Erasing, arrivals: &[Arrival]) -> Result<Erased> {
+        let (found, mut erased) = (erasing.found.lock().clone(), Erased::default());
+        erased.records = vec![0; erasing.keys.len()];
+        for ((_, key), count) in &found {
+            *key.map_or(&mut erased.unattributed, |key| &mut erased.records[key]) += count;
+        }
+        let raw_files = |arrivals: &[Arrival]| arrivals.iter().filter(|arrival| arrival.raw_file.is_some()).count();
+        erased.raw_files_removed = raw_files(&self.arrivals().await?).saturating_sub(raw_files(arrivals));
+        let (own, others): (Vec<&Arrival>, Vec<&Arrival>) =
+            arrivals.iter().partition(|arrival| arrival.source.to_lowercase() == erasing.target.source);
+        // A path holds what last landed from it.
+        for arrival in own.iter().rev().unique_by(|arrival| &arrival.path).collect_vec().into_iter().rev() {
+            let last = found.range((arrival.id, None)..(arrival.id + 1, None)).next_back();
+            let files = match last.map(|((_, key), _)| key.is_some()) {
+                Some(true) => &mut erased.landing_files,
+                Some(false) => &mut erased.doubtful_landing_files,
+                None => continue,
+            };
+            match self.landing_place(source, arrival) {
+                Some((folder, name)) if folder.exists(&name).await.unwrap_or(true) => files.push(arrival.path.clone()),
+                _ => {}
+            }
+        }
+        let unread = own.iter().filter(|arrival| arrival.contents.unreadable.is_some());
+        erased.unsearched.extend(unread.filter_map(|arrival| Some(format!("Files/{}", arrival.raw_file.as_ref()?))));
+        let dropped =
+            others.iter().filter(|arrival| self.state(&TableName::new(Layer::Bronze, &arrival.source)).is_none());
+        erased.unsearched.extend(dropped.map(|arrival| format!("the dropped source {}", arrival.source)).unique());
+        Ok(erased)
+    }
+
+    /// The folder that an arrival landed from, and its path from there. `None` if it is no file.
+    pub(crate) fn landing_place(&self, source: &Source, arrival: &Arrival) -> Option<(Folder, String)> {
+        let Origin::Files(files) = &source.origin else { return None };
+        let pattern =
+            FilePattern::new(&files.pattern, source.columns.iter().map(|column| column.name.as_str())).ok()?;
+        let in_pattern = arrival.path.strip_prefix(pattern.folder()).map(|name| (pattern.folder(), name));
+        let (folder, name) = in_pattern.or(arrival.path.rsplit_once('/')).unwrap_or(("", &arrival.path));
+        Some((self.stores.open(&crate::extract::resolve_secrets(folder).ok()?).ok()?, name.to_owned()))
+    }
+}
+
+fn made_from(plan: &Plan, source: &Source) -> BTreeSet<TableName> {
+    let mut tables = BTreeSet::from([Layer::Bronze, Layer::Quarantine, Layer::Silver].map(|layer| source.table(layer)));
+    for model in &plan.models {
+        if model.dependencies().any(|table| tables.contains(table)) {
+            tables.insert(model.table.clone());
+        }
+    }
+    tables
+}
+
+/// Checks the erasure against its source, and spells each value as the column's type does.
+fn resolve(source: &Source, erasure: &Erasure) -> Result<Erasing> {
+    let names = if erasure.columns.is_empty() { &source.versioning.key } else { &erasure.columns };
+    let declared = |name: &String| {
+        source
+            .column(name)
+            .ok_or_else(|| UpkeepError::NoSuchColumn { source_name: source.name.clone(), column: name.clone() })
+    };
+    let columns: Vec<_> = names.iter().map(declared).try_collect()?;
+    let is_text = |data_type: &str| medal_sql::parse_type(data_type).is_ok_and(|data_type| data_type == DataType::Utf8);
+    let mut telling = names.iter().chain(&source.versioning.key).filter_map(|name| source.column(name));
+    let refusal = match telling.find(|column| column.pii && !is_text(&column.data_type)) {
+        _ if columns.is_empty() => Some(UpkeepError::NoKey(source.name.clone())),
+        _ if !erasure.values.len().is_multiple_of(columns.len()) => {
+            Some(UpkeepError::KeyParts { parts: names.join(", ") })
+        }
+        _ if erasure.rows => None,
+        Some(column) => Some(UpkeepError::PersonalKey(column.name.clone())),
+        None => {
+            source.columns.iter().all(|column| !column.pii).then(|| UpkeepError::NothingPersonal(source.name.clone()))
+        }
+    };
+    refusal.map_or(Ok(()), Err)?;
+    let mut parts = Vec::new();
+    for (place, (value, column)) in (1..).zip(erasure.values.iter().zip(columns.iter().cycle())) {
+        let (text, data_type): (ArrayRef, _) =
+            (Arc::new(StringArray::from(vec![value.as_str()])), medal_sql::parse_type(&column.data_type)?);
+        let spelled = medal_sql::cast(&text, &data_type).and_then(|typed| medal_sql::cast(&typed, &DataType::Utf8));
+        let invalid =
+            |_| UpkeepError::KeyValue { place, column: column.name.clone(), data_type: column.data_type.clone() };
+        parts.push(spelled.map_err(invalid)?.as_string::<i32>().value(0).to_owned());
+    }
+    Ok(Erasing {
+        target: Target {
+            source: source.name.to_lowercase(),
+            columns: columns.iter().map(|column| column.name.to_lowercase()).collect(),
+            removes_rows: erasure.rows,
+        },
+        keys: parts.chunks(columns.len()).map(<[_]>::to_vec).unique().collect(),
+        secret: hex::encode(rand::random::<[u8; 32]>()),
+        found: Default::default(),
+    })
+}
+
+/// `medal.runs` without the warnings and errors, which quote rows, of the tables that an erasure reaches.
+pub(crate) async fn without_messages(run: &Run, runs: &Snapshot) -> Result<Snapshot> {
+    let erased = run.request.erase.as_ref().map(|erasing| TableName::new(Layer::Silver, &erasing.target.source));
+    let Some(source) = erased.and_then(|table| run.catalog.source(&table)) else { return Ok(runs.clone()) };
+    let reached = run.lake.ever_made_from(source).await?;
+    let mut sink = Sink::new(&run.lake.engine, &run.folder(&runs_table()), &runs.schema);
+    for file in &runs.files {
+        for batch in file.read(&runs.schema).await? {
+            let [tables, statuses] =
+                [column_of(&batch, "table_name")?, column_of(&batch, "status")?].map(|texts| texts.as_string::<i32>());
+            let is_reached = |table: Option<&str>| {
+                table.and_then(|table| table.parse().ok()).is_some_and(|table| reached.contains(&table))
+            };
+            let warned: BooleanArray = tables.iter().map(|table| Some(is_reached(table))).collect();
+            let failed: BooleanArray = tables
+                .iter()
+                .zip(statuses)
+                .map(|(table, status)| Some(is_reached(table) && status == Some("failed")))
+                .collect();
+            let mut values = batch.columns().to_vec();
+            for (name, rows) in [("warnings", warned), ("how", failed)] {
+                let place = runs.schema.index_of(name)?;
+                values[place] = nullif(&values[place], &rows)?;
+            }
+            sink.push(RecordBatch::try_new(batch.schema(), values)?).await?;
+        }
+    }
+    sink.finish().await
+}

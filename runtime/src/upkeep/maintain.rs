@@ -1,0 +1,103 @@
+//! Merges small files, ages out raw files, and clears old versions. It is a run like any other, which changes no row.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
+use medal_plan::{Layer, TableName};
+use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
+use serde::Serialize;
+
+use crate::lake::Retention;
+use crate::run::{Run, StagedTable};
+use crate::silver::holds_open_versions;
+use crate::table::{Change, DataFile, HIDDEN_PREFIX, Snapshot, compact};
+use crate::{Arrival, Lake, Request, Result, Staged, Verdict};
+
+#[derive(Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Maintenance {
+    /// How many files each table that is compacted had, and has.
+    pub compacted: BTreeMap<TableName, (usize, usize)>,
+    pub checkpoints: usize,
+    pub raw_files_aged_out: usize,
+    /// Of all kinds, raw files too.
+    pub files_removed: usize,
+    pub bytes_removed: u64,
+}
+
+impl Lake {
+    /// Every version of the last `retain` stays readable. Nothing changes until the run is committed.
+    pub async fn maintain(&self, retain: Duration, clock: DateTime<Utc>) -> Result<(Staged, Maintenance)> {
+        let request = Request { land: false, select: Some(BTreeSet::new()), ..Request::new("maintain", clock) };
+        let mut staged = self.stage(request, Arc::new(())).await?;
+        let (run, mut done) = (Arc::clone(&staged.run), Maintenance::default());
+        for table in run.catalog.plan.tables().collect::<Vec<_>>() {
+            done.compacted.extend(merge_small_files(&run, &table).await?.map(|counts| (table, counts)));
+        }
+
+        let retention = Retention::For { time: retain, now: clock };
+        let mut retired = run.lake.head.as_ref().map(|head| head.retired.clone()).unwrap_or_default();
+        retired.retain(|_, table| table.since > retention.cutoff(Duration::ZERO));
+        let bronze = |arrival: &Arrival| TableName::new(Layer::Bronze, &arrival.source);
+        let is_planned = |arrival: &Arrival| run.catalog.source(&bronze(arrival)).is_some();
+        for arrival in staged.arrivals.iter_mut().filter(|arrival| arrival.raw_file.is_some()) {
+            let age = (run.at - arrival.landed_at).num_seconds().max(0).unsigned_abs();
+            // Bronze is about to be the only copy, so it must be as medal wrote it.
+            let is_needed = arrival.verdict == Verdict::Held && is_planned(arrival)
+                || [Layer::Bronze, Layer::Quarantine]
+                    .iter()
+                    .any(|layer| run.drifted.contains(&TableName::new(*layer, &arrival.source)));
+            if age >= run.catalog.plan.raw_retention_seconds && !is_needed {
+                (arrival.raw_file, done.raw_files_aged_out) = (None, done.raw_files_aged_out + 1);
+            }
+        }
+        // Nothing is left of these, so a source that is deployed again starts afresh.
+        (staged.arrivals).retain(|arrival| {
+            is_planned(arrival) || arrival.raw_file.is_some() || retired.contains_key(&bronze(arrival))
+        });
+
+        let mut entry = staged.make_entry().await?;
+        entry.retired = retired;
+        entry.sweep = run.lake.find_sweep(&entry, &staged.arrivals, &retention).await?;
+        (done.checkpoints, done.files_removed, done.bytes_removed) =
+            (entry.sweep.checkpoints.len(), entry.sweep.files(), entry.sweep.bytes);
+        staged.entry = Some(entry);
+        Ok((staged, done))
+    }
+}
+
+async fn merge_small_files(run: &Run, table: &TableName) -> Result<Option<(usize, usize)>> {
+    let Some(cursor) = run.cursor(table).cloned() else { return Ok(None) };
+    let published = run.lake.snapshot(table).await?;
+    if published.files.len() < 2 {
+        return Ok(None);
+    }
+    let is_model = run.catalog.model(table).is_some();
+    let schema = if is_model { with_hidden_columns(&published).await? } else { Arc::clone(&published.schema) };
+    let class: fn(&DataFile) -> bool =
+        if table.layer == Layer::Silver && !is_model { holds_open_versions } else { |_| true };
+    let mut change = Change::new(published.with_schema(schema), None);
+    compact(&run.lake.engine, &mut change, &published, &run.folder(table), 2, class).await?;
+    let counts = (published.files.len(), change.after.files.len());
+    if change.rearranged.is_empty() {
+        return Ok(None);
+    }
+    run.staged.lock().insert(table.clone(), StagedTable { change: Some(change), cursor });
+    Ok(Some(counts))
+}
+
+/// A model's files all have the same hidden columns, which only they can tell.
+async fn with_hidden_columns(table: &Snapshot) -> Result<SchemaRef> {
+    let mut fields = table.schema.fields().to_vec();
+    if let Some(file) = table.files.iter().min_by_key(|file| file.bytes) {
+        let reader = ParquetRecordBatchReaderBuilder::try_new(file.folder.read(&file.name).await?)?;
+        for field in reader.schema().fields().iter().filter(|field| field.name().starts_with(HIDDEN_PREFIX)) {
+            let data_type = medal_sql::parse_type(&medal_sql::type_name(field.data_type()))?;
+            fields.push(Arc::new(Field::new(field.name(), data_type, true)));
+        }
+    }
+    Ok(Arc::new(Schema::new(fields)))
+}

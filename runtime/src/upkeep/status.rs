@@ -1,0 +1,160 @@
+//! Each table's size and age, and what needs a person.
+
+use std::collections::{BTreeMap, HashMap};
+
+use chrono::{DateTime, Utc};
+use futures::{StreamExt, TryStreamExt};
+use medal_plan::{Layer, Source, TableName};
+use serde::Serialize;
+
+use crate::lake::REQUESTS_AT_ONCE;
+use crate::run::{is_stale, log::by_source};
+use crate::{Arrival, Error, Lake, Result, Verdict};
+
+#[derive(Debug, Serialize)]
+#[non_exhaustive]
+pub struct Health {
+    pub run: u64,
+    pub at: DateTime<Utc>,
+    pub plan: String,
+    pub tables: Vec<TableHealth>,
+    /// Empty when nothing needs a person.
+    pub problems: Vec<Problem>,
+}
+
+#[derive(Debug, Serialize)]
+#[non_exhaustive]
+pub struct TableHealth {
+    pub table: TableName,
+    /// Absent if the table cannot be read.
+    pub rows: Option<usize>,
+    pub files: Option<usize>,
+    /// The latest accepted load that it is made from.
+    pub last_load: Option<DateTime<Utc>>,
+    /// This and the next two are a source's, and are given on its silver table. Absent with no `freshness`.
+    pub fresh: Option<bool>,
+    pub held: usize,
+    pub quarantined: u64,
+    /// How many rows broke each expectation, in a source's latest load or a model's latest step.
+    pub broken_expectations: BTreeMap<String, u64>,
+}
+
+#[derive(Debug, Serialize)]
+#[non_exhaustive]
+pub struct Problem {
+    /// `held`, `stale`, `failed`, `waiting`, `drifted`, `unreadable` or `unpublished`.
+    pub kind: &'static str,
+    pub table: Option<TableName>,
+    pub message: String,
+}
+
+const LATEST_STEPS: &str = "
+    select table_name, run, status, how, broken_expectations
+    from   (select *, row_number() over (partition by lower(table_name), status order by run desc) as age
+            from   medal.runs
+            where  table_name is not null) steps
+    where  age = 1
+    order by run";
+
+impl Health {
+    fn flag(&mut self, kind: &'static str, table: &TableName, message: String) {
+        self.problems.push(Problem { kind, table: Some(table.clone()), message });
+    }
+}
+
+impl Lake {
+    /// Writes nothing, and takes no lock.
+    pub async fn status(&self, now: DateTime<Utc>) -> Result<Health> {
+        let (plan, head) = (self.required_plan().await?, self.head.as_deref());
+        let head = head.ok_or_else(|| Error::NotDeployed(self.root.to_string()))?;
+        let (arrivals, steps, drifted) = tokio::try_join!(self.arrivals(), self.texts(LATEST_STEPS), self.drift())?;
+        let (arrivals, plan_id) = (by_source(arrivals), head.plan.clone());
+        let mut health = Health { run: head.run, at: head.at, plan: plan_id, tables: Vec::new(), problems: Vec::new() };
+        let (mut broken, mut trouble) = (HashMap::new(), HashMap::new());
+        for [table, run, status, how, expectations] in steps {
+            let Ok(table) = table.parse::<TableName>() else { continue };
+            match status.as_str() {
+                "done" => drop(broken.insert(table, serde_json::from_str(&expectations).unwrap_or_default())),
+                "failed" => drop(trouble.insert(table, ("failed", format!("it failed in run {run}: {how}")))),
+                _ => drop(trouble.insert(table, ("waiting", format!("it was left as it was in run {run}: {how}")))),
+            }
+        }
+
+        let own: Vec<TableName> = plan.tables().filter(|table| self.state(table).is_some()).collect();
+        let open = |table: TableName| async move { Ok::<_, Error>((self.snapshot(&table).await, table)) };
+        let opened: Vec<_> = futures::stream::iter(own).map(open).buffered(REQUESTS_AT_ONCE).try_collect().await?;
+        let mut last_loads = HashMap::new();
+        for (snapshot, table) in opened {
+            let (rows, files) = snapshot.as_ref().ok().map(|rows| (rows.rows(), rows.files.len())).unzip();
+            let inputs = plan.model(&table).into_iter().flat_map(|model| model.dependencies());
+            let reached = self.state(&table).and_then(|state| state.cursor.now).map(crate::time::datetime);
+            let last_load = inputs.filter_map(|input| *last_loads.get(input)?).max();
+            let mut own = TableHealth {
+                table: table.clone(),
+                rows,
+                files,
+                last_load: last_load.map(|load| reached.map_or(load, |reached| reached.min(load))),
+                fresh: None,
+                held: 0,
+                quarantined: 0,
+                broken_expectations: broken.remove(&table).filter(|_| plan.model(&table).is_some()).unwrap_or_default(),
+            };
+            if let Some(source) = plan.source_of(&table) {
+                let arrivals = arrivals.get(&source.table(Layer::Silver)).map_or(&[][..], Vec::as_slice);
+                describe_source(&mut own, source, arrivals, now, &mut health);
+            }
+            match (snapshot, trouble.remove(&table).filter(|_| head.unsettled.contains(&table))) {
+                (Err(error), _) => health.flag("unreadable", &table, error.to_string()),
+                (_, Some((kind, message))) => health.flag(kind, &table, message),
+                _ if drifted.contains(&table) => {
+                    health.flag(
+                        "drifted",
+                        &table,
+                        "something other than medal changed it: `medal run` derives it again".into(),
+                    );
+                }
+                _ => {}
+            }
+            last_loads.insert(table, own.last_load);
+            health.tables.push(own);
+        }
+        if self.unfinished && self.reopen().await?.unfinished {
+            let message = format!(
+                "run {} is not yet in every table: unless it is still going, `medal run` finishes it",
+                head.run
+            );
+            health.problems.push(Problem { kind: "unpublished", table: None, message });
+        }
+        Ok(health)
+    }
+}
+
+fn describe_source(
+    own: &mut TableHealth,
+    source: &Source,
+    arrivals: &[Arrival],
+    now: DateTime<Utc>,
+    health: &mut Health,
+) {
+    let accepted = || arrivals.iter().filter(|arrival| arrival.is_accepted());
+    own.last_load = accepted().map(|arrival| arrival.as_of).max();
+    if own.table.layer != Layer::Silver {
+        return;
+    }
+    own.quarantined = arrivals.iter().map(|arrival| arrival.rejected).sum();
+    for arrival in accepted().filter(|arrival| Some(arrival.as_of) == own.last_load) {
+        for (name, rows) in &arrival.contents.broken {
+            *own.broken_expectations.entry(name.clone()).or_default() += rows;
+        }
+    }
+    for Arrival { path, id, reason, .. } in arrivals.iter().filter(|arrival| arrival.verdict == Verdict::Held) {
+        own.held += 1;
+        health.flag("held", &own.table, format!("{path} (arrival {id}): {}", reason.as_deref().unwrap_or_default()));
+    }
+    own.fresh = source.limits.freshness_seconds.map(|_| !is_stale(source, own.last_load, now));
+    if own.fresh == Some(false) {
+        let latest =
+            own.last_load.map_or("it has no load".into(), |time| format!("its latest load is of {}", time.naive_utc()));
+        health.flag("stale", &own.table, format!("it is not as fresh as `freshness` asks: {latest}"));
+    }
+}
