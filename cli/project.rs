@@ -6,7 +6,8 @@ use std::io::{self, Read};
 use std::path::{Component, Path, PathBuf};
 
 use medal_compiler::{
-    Diagnostic, MANIFEST_FOLDERS, MAX_FILE_BYTES, PROJECT_FILE, Project, ProjectFiles, Settings, Severity, Storage,
+    Compilation, Diagnostic, MANIFEST_FOLDERS, MAX_FILE_BYTES, PROJECT_FILE, Project, ProjectFiles, Settings, Severity,
+    Storage,
 };
 use medal_plan::Layer;
 use miette::{IntoDiagnostic, Report, WrapErr, miette};
@@ -48,7 +49,15 @@ pub fn site(global: &Global) -> miette::Result<Site> {
 
 /// Compiles the project, and prints its diagnostics.
 pub fn compile(global: &Global) -> miette::Result<Project> {
-    let compilation = medal_compiler::compile(&Folder::open(global)?, global.env.as_deref());
+    accept(medal_compiler::compile(&Folder::open(global)?, global.env.as_deref()))
+}
+
+/// The same, for a command that deploys nothing and so needs no refresh strategies.
+pub fn validate(global: &Global) -> miette::Result<Project> {
+    accept(medal_compiler::validate(&Folder::open(global)?, global.env.as_deref()))
+}
+
+fn accept(compilation: Compilation) -> miette::Result<Project> {
     let failure = report(&compilation.diagnostics);
     compilation.project.ok_or(failure)
 }

@@ -1,12 +1,13 @@
 //! A lake, and the plan that a new one is compared with there.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use medal_compiler::Diff;
-use medal_plan::{Plan, TableName};
+use medal_plan::{Layer, Plan, TableName};
 use medal_runtime::Lake;
 use miette::IntoDiagnostic;
 
+use super::report::Cost;
 use super::saved::Basis;
 use crate::load::{self, Writing};
 use crate::{Global, project};
@@ -41,6 +42,23 @@ impl Deployment {
         }
         let selected = medal_compiler::select_in_any(&[&wanted, &self.deployed], selectors)?;
         Ok((medal_compiler::partial_plan(&self.deployed, &wanted, &selected)?, Some(selected)))
+    }
+
+    /// For each table that is built, the rows that it reads and replaces. Unknown where it reads a table that is new.
+    pub async fn costs(&self, plan: &Plan, diff: &Diff) -> BTreeMap<TableName, Cost> {
+        let models: HashMap<_, _> = plan.models.iter().map(|model| (&model.table, model)).collect();
+        let inputs = |table: &TableName| match (models.get(table), table.layer) {
+            (Some(model), _) => model.inputs.iter().map(|input| input.table.clone()).collect(),
+            (None, Layer::Bronze) => vec![table.clone(), TableName::new(Layer::Quarantine, &table.name)],
+            (None, _) => vec![TableName::new(Layer::Bronze, &table.name)],
+        };
+        let tables = diff.built().flat_map(|table| inputs(table).into_iter().chain([table.clone()]));
+        let rows = self.lake.row_counts(tables.collect()).await;
+        let cost = |table: &TableName| {
+            let rows_read = inputs(table).iter().map(|input| rows.get(input)).sum::<Option<usize>>()?;
+            Some((table.clone(), Cost { rows_read, rows_replaced: rows.get(table).copied().unwrap_or(0) }))
+        };
+        diff.built().filter_map(cost).collect()
     }
 
     pub fn diff(&self, plan: &Plan) -> Diff {

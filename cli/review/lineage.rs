@@ -34,7 +34,7 @@ enum Format {
 
 impl Lineage {
     pub fn run(self, global: &Global) -> miette::Result<ExitCode> {
-        let plan = project::compile(global)?.plan;
+        let plan = project::validate(global)?.plan;
         let mut lineage = medal_compiler::Lineage::of(&plan);
         if !self.select.is_empty() {
             lineage = lineage.restricted_to(&medal_compiler::select(&plan, &self.select)?);

@@ -1,10 +1,11 @@
 //! `medal plan`.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use medal_compiler::{Action, Diff, personal_columns};
+use medal_compiler::{Diff, personal_columns};
 use medal_plan::Plan;
 use medal_runtime::review::Preview;
 use miette::{IntoDiagnostic, miette};
@@ -51,17 +52,18 @@ enum Format {
 
 impl Args {
     pub async fn run(self, global: &Global) -> miette::Result<ExitCode> {
-        let wanted = project::compile(global)?.plan;
         if let Some(reference) = &self.base {
-            let before = plan_at(global, reference)?;
-            let diff = medal_compiler::diff(&before, &wanted);
-            return self.show(&Report { diff, before: &before, after: &wanted, drift: Vec::new(), data: None });
+            let (wanted, before) = (project::validate(global)?.plan, plan_at(global, reference)?);
+            let (diff, (drift, costs, data)) = (medal_compiler::diff(&before, &wanted), Default::default());
+            return self.show(&Report { diff, before: &before, after: &wanted, drift, costs, data });
         }
+        let wanted = project::compile(global)?.plan;
         let target = Deployment::open(global, &Writing::default()).await?;
         let (plan, _) = target.narrow(wanted, &self.select)?;
         let (diff, drift) = (target.diff(&plan), target.lake.drift().await.into_diagnostic()?);
         let data = if self.data { Some(preview(&target, &plan, &diff).await?) } else { None };
-        let report = Report { diff, before: &target.deployed, after: &plan, drift, data };
+        let costs = target.costs(&plan, &diff).await;
+        let report = Report { diff, before: &target.deployed, after: &plan, drift, costs, data };
         if let Some(path) = self.out.as_ref().filter(|_| !report.would_fail()) {
             saved::save(path, target.basis.clone(), &plan)?;
         }
@@ -97,13 +99,11 @@ fn plan_at(global: &Global, reference: &str) -> miette::Result<Plan> {
 }
 
 async fn preview(target: &Deployment, plan: &Plan, diff: &Diff) -> miette::Result<Preview> {
-    let built = diff.changes.iter().filter(|change| matches!(change.action, Action::Create | Action::Rebuild));
-    let built: std::collections::BTreeSet<_> = built.map(|change| change.table.clone()).collect();
+    let built: BTreeSet<_> = diff.built().cloned().collect();
     if built.is_empty() {
         return Ok(Preview::default());
     }
-    // A change that takes a `pii` mark away is not yet approved, and must not be the way to see the values.
-    let personal = &personal_columns(&target.deployed) | &personal_columns(plan);
+    let personal = personal_columns(&[&target.deployed, plan]);
     let building = target.lake.preview(plan, &built, &personal, chrono::Utc::now(), Arc::new(()));
     load::unless_stopped(building).await?.into_diagnostic()
 }

@@ -1,5 +1,8 @@
 //! What `plan` has to say, as lines that text and Markdown share.
 
+use std::collections::BTreeMap;
+
+use indicatif::HumanCount;
 use medal_compiler::{Action, Change, ColumnChange, ColumnEdit, Diff, Edit, SqlEdit};
 use medal_plan::{Consumer, Plan, TableName};
 use medal_runtime::review::{Comparison, Preview};
@@ -16,8 +19,21 @@ pub struct Report<'a> {
     pub after: &'a Plan,
     /// The tables that something other than medal has changed.
     pub drift: Vec<TableName>,
+    /// Known only from a lake.
+    pub costs: BTreeMap<TableName, Cost>,
     /// How the rows move, if `--data` asked.
     pub data: Option<Preview>,
+}
+
+/// The size of a table's work, by the rows that the lake has now.
+#[derive(serde::Serialize)]
+pub struct Cost {
+    pub rows_read: usize,
+    pub rows_replaced: usize,
+}
+
+fn rows(number: usize) -> String {
+    format!("{} row{}", HumanCount(number as u64), if number == 1 { "" } else { "s" })
 }
 
 pub fn verb(action: Action) -> &'static str {
@@ -101,9 +117,15 @@ impl Report<'_> {
         }
         change.settings.iter().for_each(|edit| lines.extend(edit_lines(edit)));
         lines.push(format!("  work: {}", change.work));
+        lines.extend(
+            self.costs
+                .get(&change.table)
+                .map(|cost| format!("  cost: reads {}, replaces {}", rows(cost.rows_read), rows(cost.rows_replaced))),
+        );
         lines.extend(change.history.iter().map(|history| format!("  history: {history}")));
-        let refresh = change.refresh.iter().filter(|refresh| !refresh.reason.is_empty());
-        lines.extend(refresh.map(|refresh| format!("  later runs: {} ({})", refresh.strategy, refresh.reason)));
+        lines.extend(
+            change.refresh.iter().map(|refresh| format!("  later runs: {} ({})", refresh.strategy, refresh.reason)),
+        );
         if !change.consumers.is_empty() {
             lines.push(format!("  reaches: {}", change.consumers.join(", ")));
         }
@@ -151,6 +173,7 @@ impl Report<'_> {
             "owners": owners,
             "settings": settings,
             "destructive": changes.iter().any(|change| change.destructive),
+            "costs": self.costs,
             "drift": self.drift,
             "data": self.data,
         });
@@ -185,21 +208,19 @@ pub fn edit_lines(Edit { key, before, after }: &Edit) -> Vec<String> {
 }
 
 fn data_lines(data: &Comparison) -> Vec<String> {
-    let changed = data.changed.map_or(String::new(), |changed| format!(", {changed} changed"));
-    let (before, after, added, removed) = (data.rows_before, data.rows_after, data.added, data.removed);
+    let changed = data.changed.map_or(String::new(), |changed| format!(", {} changed", HumanCount(changed as u64)));
+    let [before, after, added, removed] =
+        [data.rows_before, data.rows_after, data.added, data.removed].map(|number| HumanCount(number as u64));
     let mut lines = vec![format!("  data: {before} → {after} rows, {added} added, {removed} removed{changed}")];
     let shown = |value: &Option<String>| {
         value.as_deref().map_or("null".to_owned(), |value| one_line(&value.chars().take(80).collect::<String>()))
     };
     for column in &data.columns {
         let hidden = if column.is_personal { " (personal data, not shown)" } else { "" };
-        lines.push(format!("    {} changes in {}{hidden}", column.name, count(column.changed, "row")));
-        lines.extend(
-            column
-                .commonest
-                .iter()
-                .map(|pair| format!("      {} → {}  ({})", shown(&pair.before), shown(&pair.after), pair.rows)),
-        );
+        lines.push(format!("    {} changes in {}{hidden}", column.name, rows(column.changed)));
+        lines.extend(column.commonest.iter().map(|pair| {
+            format!("      {} → {}  ({})", shown(&pair.before), shown(&pair.after), HumanCount(pair.rows as u64))
+        }));
     }
     lines.extend(data.totals.iter().map(|total| match total.before == total.after {
         true => format!("    total {} stays {}", total.column, shown(&total.after)),

@@ -19,7 +19,7 @@ pub struct Test {
 
 impl Test {
     pub async fn run(self, global: &Global) -> miette::Result<ExitCode> {
-        let mut project = project::compile(global)?;
+        let mut project = project::validate(global)?;
         if !self.select.is_empty() {
             let selected = medal_compiler::select(&project.plan, &self.select)?;
             project.tests.retain(|test| selected.contains(&test.table));

@@ -28,7 +28,7 @@ enum Format {
 impl Validate {
     pub fn run(self, global: &Global) -> miette::Result<ExitCode> {
         let Compilation { project, diagnostics } =
-            medal_compiler::compile(&Folder::open(global)?, global.env.as_deref());
+            medal_compiler::validate(&Folder::open(global)?, global.env.as_deref());
         match self.format {
             Format::Text => {
                 let failure = project::report(&diagnostics);

@@ -13,7 +13,7 @@ use medal_plan::system::{self, SystemColumn};
 use medal_plan::{Kind, Layer, Load, Model, Plan, Source, TableName, Write};
 use medal_sql::{Query, Scope, Script, SqlError};
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Table {
     /// As declared.
     pub name: TableName,
@@ -22,6 +22,8 @@ pub struct Table {
     pub kind: Option<Kind>,
     /// What identifies a row, or one of its versions. Empty where nothing is known to.
     pub key: Vec<String>,
+    /// Other columns that identify one too.
+    pub other_keys: Vec<Vec<String>>,
     pub is_versioned: bool,
     pub can_delete: bool,
     pub facts: TableFacts,
@@ -40,6 +42,7 @@ impl Table {
             schema: schema(declared, &system::SILVER_COLUMNS),
             kind: None,
             key: key.clone(),
+            other_keys: Vec::new(),
             is_versioned: source.load != Load::Append,
             can_delete: source.can_delete(),
             facts: TableFacts::of_source(source),
@@ -53,6 +56,7 @@ impl Table {
             schema: schema(declared, if model.is_type_2() { &system::TYPE_2_COLUMNS } else { &[] }),
             kind: model.kind,
             key: model.key.clone(),
+            other_keys: model.is_type_2().then(|| vec![system::VERSION_KEY.to_owned()]).into_iter().collect(),
             is_versioned: model.is_type_2(),
             can_delete: false,
             facts: TableFacts::of_model(model),
@@ -93,6 +97,12 @@ impl Catalog {
 
     pub fn insert(&mut self, name: TableName, table: Option<Table>) {
         self.0.insert(name, table.map(Arc::new));
+    }
+
+    pub fn add_key(&mut self, name: &TableName, key: Vec<String>) {
+        if let Some(Some(table)) = self.0.get_mut(name) {
+            Arc::make_mut(table).other_keys.push(key);
+        }
     }
 
     pub fn knows(&self, name: &TableName) -> bool {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use datafusion::logical_expr::col;
-use medal_plan::{Input, Kind, Layer, Model, Reference, Refresh, TableName, system};
+use medal_plan::{Input, Kind, Layer, Model, Reference, TableName, system};
 use medal_sql::{Query, Script, TableUse};
 
 use crate::catalog::Catalog;
@@ -11,7 +11,7 @@ use crate::diagnostic::{Code, Diagnostic, nearest, quoted};
 use crate::fingerprint;
 use crate::lower::ModelDraft;
 use crate::manifest::{At, Declared, SqlPlace};
-use crate::rules::Subject;
+use crate::rules::{Subject, natural_key};
 use crate::trace::{Flow, Trace, Value};
 
 /// What is known of a model once it is checked.
@@ -22,13 +22,15 @@ pub struct Checked {
     pub flow: Option<Flow>,
     /// What the rules found, before their levels are applied.
     pub findings: Vec<Diagnostic>,
+    /// The columns from which the key is made, if the table has them all.
+    pub natural_key: Option<Vec<String>>,
 }
 
 pub fn table_of(used: &TableUse) -> Option<TableName> {
     Some(TableName::new(Layer::named(&used.schema)?, &used.name))
 }
 
-/// Completes the draft's model.
+/// Completes the draft's model, but for its refresh strategy.
 pub fn model(draft: &mut ModelDraft, catalog: &Catalog, found: &mut Vec<Diagnostic>) -> Checked {
     resolve_references(draft, catalog, found);
     let (medal_plan::Mapping::Sql(sql), Some(place)) = (&draft.model.mapping, &draft.sql) else {
@@ -45,17 +47,11 @@ pub fn model(draft: &mut ModelDraft, catalog: &Catalog, found: &mut Vec<Diagnost
     let trace = Trace::of(&query.plan, catalog);
     let outputs: Vec<&Value> = places.iter().map(|place| &trace.outputs[*place]).collect();
     let flow = Flow::of(&trace, &outputs);
-    let findings =
-        Subject { model: &draft.model, place, reads: &reads, trace: &trace, outputs: &outputs }.findings(&flow);
+    let subject = Subject { model: &draft.model, place, reads: &reads, trace: &trace, outputs: &outputs };
+    let (findings, natural_key) = (subject.findings(&flow), natural_key(&subject));
     draft.model.inputs = inputs(&reads, &flow, catalog);
     draft.model.fingerprint = fingerprint::model(&draft.model, Some(&script.normalized()));
-    draft.model.refresh = refresh(&draft.model, &query, catalog);
-    Checked { reads, flow: Some(flow), findings }
-}
-
-fn refresh(model: &Model, query: &Query, catalog: &Catalog) -> Refresh {
-    let facts = |name: &TableName| catalog.get(name).map(|table| table.facts.clone()).unwrap_or_default();
-    medal_incremental::Mapping::analyse(model, query, &facts).map(|mapping| mapping.refresh(model)).unwrap_or_default()
+    Checked { reads, flow: Some(flow), findings, natural_key }
 }
 
 /// The query, and the place in it of each of the model's columns.

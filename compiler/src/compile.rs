@@ -12,6 +12,7 @@ use crate::diagnostic::{Code, Diagnostic, Severity};
 use crate::files::ProjectFiles;
 use crate::lower::{self, ModelDraft, stem};
 use crate::manifest::RulesSection;
+use crate::refresh::strategies;
 use crate::rules::{self, Levels};
 use crate::settings::{Settings, Variables};
 use crate::{consumer, order, parallel, unit_test};
@@ -33,8 +34,18 @@ pub struct Project {
     pub tests: Vec<UnitTest>,
 }
 
-/// Checks a whole project for one environment, with no lake and no data.
+/// Compiles a whole project for one environment, with no lake and no data.
 pub fn compile(files: &dyn ProjectFiles, environment: Option<&str>) -> Compilation {
+    let mut compilation = validate(files, environment);
+    if let Some(Project { plan, .. }) = &mut compilation.project {
+        let mut chosen = strategies(plan, |_| true);
+        plan.models.iter_mut().for_each(|model| model.refresh = chosen.remove(&model.table).unwrap_or_default());
+    }
+    compilation
+}
+
+/// Finds all that [`compile`] does, and sooner, since it chooses no refresh strategy. Its plan is not for deploying.
+pub fn validate(files: &dyn ProjectFiles, environment: Option<&str>) -> Compilation {
     let mut found = Vec::new();
     let project = parallel::with_deep_stacks(|| run_passes(files, environment, &mut found));
     found.sort_by(|one, other| place(one).cmp(&place(other)));
@@ -43,7 +54,7 @@ pub fn compile(files: &dyn ProjectFiles, environment: Option<&str>) -> Compilati
     Compilation { project: project.filter(|_| is_valid), diagnostics: found }
 }
 
-/// Compiles the version of a project that a change is compared with. It may break rules, which the change may be
+/// Validates the version of a project that a change is compared with. It may break rules, which the change may be
 /// there to mend, and lack the environment.
 pub fn compile_base(files: &dyn ProjectFiles, environment: Option<&str>) -> Result<Plan, Vec<Diagnostic>> {
     let environment = environment.filter(|_| Settings::read(files, environment).is_ok());
@@ -78,7 +89,8 @@ fn run_passes(files: &dyn ProjectFiles, environment: Option<&str>, found: &mut V
     let sources: Vec<_> = sources.into_iter().flatten().map(|draft| draft.source).collect();
 
     let mut drafts: Vec<ModelDraft> = drafts.into_iter().flatten().collect();
-    let checked = each(&mut drafts, found, |draft, found| check::model(draft, &catalog, found));
+    let mut checked = each(&mut drafts, found, |draft, found| check::model(draft, &catalog, found));
+    recheck_joins(&mut drafts, &mut checked, &mut catalog);
     let consumers =
         each(&paths.consumers, found, |path, found| consumer::consumer(files, path, &catalog, rules, found));
     let compiled = drafts.iter().zip(&checked).filter(|(_, checked)| checked.flow.is_some());
@@ -98,6 +110,16 @@ fn run_passes(files: &dyn ProjectFiles, environment: Option<&str>, found: &mut V
         consumers: consumers.into_iter().flatten().collect(),
     };
     Some(Project { settings, plan, tests })
+}
+
+/// A join on a table's natural key cannot fan out, and those keys are known only once every mapping is traced.
+fn recheck_joins(drafts: &mut [ModelDraft], checked: &mut [Checked], catalog: &mut Catalog) {
+    for (draft, checked) in drafts.iter().zip(checked.iter_mut()) {
+        checked.natural_key.take().into_iter().for_each(|key| catalog.add_key(&draft.model.table, key));
+    }
+    let fans_out = |checked: &Checked| checked.findings.iter().any(|finding| finding.code == Code::FanOut);
+    let doubted = drafts.par_iter_mut().zip(checked).filter(|(_, checked)| fans_out(checked));
+    doubted.for_each(|(draft, checked)| *checked = check::model(draft, catalog, &mut Vec::new()));
 }
 
 fn apply_rules(

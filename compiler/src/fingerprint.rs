@@ -36,7 +36,7 @@ pub fn bronze(source: &Source) -> String {
         "drop": drop.iter().map(|name| name.to_lowercase()).sorted().dedup().collect_vec(),
         "key": versioning.key,
         "valid_from": versioning.valid_from,
-        "expectations": deciding(expectations),
+        "expectations": deciding(expectations, true),
         "history": history,
     }))
 }
@@ -91,7 +91,7 @@ pub fn model(model: &Model, normalized: Option<&str>) -> String {
         "key": key,
         "write": write,
         "unknown_row": unknown_row,
-        "expectations": deciding(expectations),
+        "expectations": deciding(expectations, false),
     }))
 }
 
@@ -100,12 +100,12 @@ pub fn condition(sql: &str) -> String {
     medal_sql::normalized_expression(sql).unwrap_or_else(|_| sql.to_owned())
 }
 
-/// The expectations that keep rows out. A `drop` has its name too, which quarantine stores as the reason.
-fn deciding(expectations: &[Expectation]) -> Vec<Json> {
+/// The expectations that keep rows out. A `drop` has its name too where quarantine stores that as the reason.
+fn deciding(expectations: &[Expectation], has_quarantine: bool) -> Vec<Json> {
     let deciding = expectations.iter().filter(|expectation| expectation.action != Action::Warn);
     deciding
         .map(|Expectation { name, check, action }| {
-            json!([action, condition(check), (*action == Action::Drop).then_some(name)])
+            json!([action, condition(check), (has_quarantine && *action == Action::Drop).then_some(name)])
         })
         .sorted_by_key(Json::to_string)
         .collect()

@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use itertools::Itertools;
 use medal_plan::{Mapping, Model, Plan, TableName};
 use rayon::prelude::*;
 
@@ -33,13 +34,18 @@ fn flow(model: &Model, catalog: &Catalog) -> Result<Flow, String> {
     Ok(Flow::of(&trace, &outputs.collect::<Result<Vec<_>, _>>()?))
 }
 
-/// Each table and column that may hold personal data: those marked `pii`, and all that show one of them.
-pub fn personal_columns(plan: &Plan) -> HashSet<(TableName, String)> {
-    let flows = flows(plan, |_| true);
-    let traced = plan.models.iter().filter_map(|model| Some((model, flows.get(&model.table)?.as_ref().ok()?)));
-    let personal = rules::personal_columns(&plan.sources, plan.models.iter(), &traced.collect::<Vec<_>>());
-    let untraced = plan.models.iter().filter(|model| flows.get(&model.table).is_none_or(Result::is_err));
+/// Each table and column that may hold personal data under any of these plans: those that one marks `pii`, and all
+/// that show one of them. A plan that takes a mark away is thus no way to see the values.
+pub fn personal_columns(plans: &[&Plan]) -> HashSet<(TableName, String)> {
+    let flows = plans.iter().map(|plan| flows(plan, |_| true)).collect_vec();
+    let models = plans.iter().zip(&flows).flat_map(|(plan, flows)| {
+        plan.models.iter().map(|model| (model, flows.get(&model.table).and_then(|flow| flow.as_ref().ok())))
+    });
+    let traced = models.clone().filter_map(|(model, flow)| Some((model, flow?))).collect_vec();
+    let sources = plans.iter().flat_map(|plan| &plan.sources);
+    let personal = rules::personal_columns(sources, models.clone().map(|(model, _)| model), &traced);
+    let untraced = models.filter(|(_, flow)| flow.is_none());
     let unknown =
-        untraced.flat_map(|model| model.columns.iter().map(|column| ColumnId::new(&model.table, &column.name)));
+        untraced.flat_map(|(model, _)| model.columns.iter().map(|column| ColumnId::new(&model.table, &column.name)));
     personal.into_iter().chain(unknown).map(|id| (id.table, id.column)).collect()
 }

@@ -1,7 +1,7 @@
 //! Compiles a medal project into a plan. It opens no lake, no network and no clock.
 //!
 //! ```text
-//! files ─▶ manifest ─▶ lower ─▶ check ─▶ trace ─▶ rules ─▶ order ─▶ Plan ─▶ diff, lineage
+//! files ─▶ manifest ─▶ lower ─▶ check ─▶ trace ─▶ rules ─▶ order ─▶ refresh ─▶ Plan ─▶ diff, lineage
 //!          shape of    one      SQL      columns
 //!          the TOML    table    and types
 //! ```
@@ -24,13 +24,14 @@ mod order;
 mod outline;
 mod parallel;
 mod partial;
+mod refresh;
 mod rules;
 mod select;
 mod settings;
 mod trace;
 mod unit_test;
 
-pub use compile::{Compilation, Project, compile, compile_base};
+pub use compile::{Compilation, Project, compile, compile_base, validate};
 pub use diagnostic::{Code, Diagnostic, Position, Severity};
 pub use diff::{Action, Change, ColumnChange, ColumnEdit, Diff, Edit, SqlEdit, diff};
 pub use files::{MANIFEST_FOLDERS, MAX_FILE_BYTES, PROJECT_FILE, ProjectFiles};

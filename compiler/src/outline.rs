@@ -44,7 +44,15 @@ pub struct Piece {
     /// The lower-cased names that it mentions.
     pub words: BTreeSet<String>,
     name_span: Range<usize>,
+    /// 0 in the final query itself.
     depth: usize,
+}
+
+impl Piece {
+    /// As `upper(name) as name` in the final query, where any other `name` means the input's column and not this.
+    pub fn is_shadowed(&self) -> bool {
+        self.depth == 0 && self.name.as_ref().is_some_and(|name| self.words.contains(name))
+    }
 }
 
 struct Word<'a> {
@@ -72,7 +80,9 @@ pub fn place_of(sql: &str, column: &str) -> Option<Range<usize>> {
 
 pub fn pieces(sql: &str) -> Vec<Piece> {
     let (words, mut pieces) = (words(sql), Vec::new());
-    split(&words, 0, &mut pieces);
+    let query = words.windows(2).rposition(|pair| pair[0].is(";") && !pair[1].is(";")).map_or(0, |end| end + 1);
+    split(&words[..query], 1, &mut pieces);
+    split(&words[query..], 0, &mut pieces);
     pieces
 }
 

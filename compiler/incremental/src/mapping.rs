@@ -51,7 +51,8 @@ impl Mapping {
         };
         let hidden = choice.iter().flat_map(|choice| choice.columns.iter().zip(&choice.slice.columns));
         let hidden = hidden.map(|(column, name)| Expr::Column(column.clone()).alias(name));
-        let carried = if choice.is_some() && may_keep_totals(model, &plan, facts)? { totals::carry(&plan)? } else { None };
+        let carried =
+            if choice.is_some() && may_keep_totals(model, &plan, facts)? { totals::carry(&plan)? } else { None };
         let (plan, totals) = carried.unwrap_or((plan, 0));
         let hidden = hidden.chain((0..totals).map(|place| named(&totals::total_name(place))));
         let plan = LogicalPlanBuilder::from(plan)
@@ -132,7 +133,10 @@ impl Mapping {
             ),
             Some(slice) => {
                 let how = if self.totals > 0 { "added to its totals by" } else { "traced to" };
-                (Strategy::ByKey, format!("changed rows are {how} {}", slice.origins.iter().unique().join(", ")))
+                let declared = || model.inputs.iter().flat_map(|input| &input.columns);
+                let spelled = |name| declared().find(|known| known.to_lowercase() == name).map_or(name, String::as_str);
+                let origins = slice.origins.iter().flat_map(|origin| origin.split(" and ")).map(spelled);
+                (Strategy::ByKey, format!("changed rows are {how} {}", origins.unique().join(", ")))
             }
         };
         Refresh { strategy, reason }
@@ -141,7 +145,8 @@ impl Mapping {
 
 /// Totals need every group to be stored, and hold values that the mapping may have meant to hide.
 fn may_keep_totals(model: &Model, plan: &LogicalPlan, facts: Facts) -> Result<bool> {
-    let reads_pii = |(table, read): (&TableName, &TableRead)| facts(table).pii.iter().any(|name| read.columns.contains(name));
+    let reads_pii =
+        |(table, read): (&TableName, &TableRead)| facts(table).pii.iter().any(|name| read.columns.contains(name));
     Ok(matches!(model.write, Write::Upsert | Write::TruncateInsert)
         && model.expectations.iter().all(|expectation| expectation.action != Action::Drop)
         && !reads_time(plan)?

@@ -12,6 +12,7 @@ use serde::Serialize;
 
 use crate::flows::flows;
 use crate::lineage::{Graph, Node};
+use crate::refresh::strategies;
 
 /// The difference between two plans.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -186,6 +187,10 @@ pub fn diff(before: &Plan, after: &Plan) -> Diff {
         changes.extend(change.map(|change| (new.table.clone(), change)));
     }
 
+    let is_built = |model: &Model| changes.get(&model.table).is_some_and(|change| change.action != Action::Alter);
+    for (table, refresh) in strategies(after, is_built) {
+        changes[&table].refresh = Some(refresh);
+    }
     add_dropped(before, after, &mut changes);
     let consumers = reach_consumers(before.consumers.iter().chain(&after.consumers), &mut changes);
     Diff { changes: changes.into_values().collect(), consumers, settings: settings::of_project(before, after) }
@@ -225,6 +230,12 @@ fn reach_consumers<'a>(consumers: impl Iterator<Item = &'a Consumer>, changes: &
 impl Diff {
     pub fn is_empty(&self) -> bool {
         self.changes.is_empty() && self.settings.is_empty()
+    }
+
+    /// The tables whose rows are written.
+    pub fn built(&self) -> impl Iterator<Item = &TableName> {
+        let built = self.changes.iter().filter(|change| matches!(change.action, Action::Create | Action::Rebuild));
+        built.map(|change| &change.table)
     }
 
     /// The first `limit` changes, with the consumers that they reach while there is room. Direct changes are bold.

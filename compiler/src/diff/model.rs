@@ -13,7 +13,6 @@ pub fn created(model: &Model) -> Change {
     let mut change = Change::new(model.table.clone(), Action::Create, evaluation(model));
     change.columns = column_edits(&[], &typed(model));
     change.upstream = model.dependencies().cloned().collect();
-    change.refresh = Some(model.refresh.clone());
     change
 }
 
@@ -48,7 +47,6 @@ impl Pair<'_> {
             change.work = format!("{}, since {cause} changed", evaluation(new));
             change.history = history(old, new);
             change.destructive = is_redefined && new.table.layer == Layer::Silver;
-            change.refresh = Some(new.refresh.clone());
         } else if is_edited {
             change.work =
                 format!("{}, to the same rows: it is written differently and computes the same", evaluation(new));
@@ -60,18 +58,27 @@ impl Pair<'_> {
         let Self { old, new, .. } = *self;
         change.columns = column_edits(&typed(old), &typed(new));
         let (texts, flows) = (Texts::new(&old.mapping, &new.mapping), self.old_flow.zip(self.new_flow));
+        if flows.is_none_or(|(old, new)| old.row_logic != new.row_logic) {
+            change.row_logic = Some(texts.of_rows());
+        }
+        let names = new.columns.iter().map(|column| column.name.to_lowercase()).collect_vec();
+        let rest = texts.of_rest(&names, change.row_logic.is_none());
         for (index, column) in new.columns.iter().enumerate() {
             let Some(old_index) = old.columns.iter().position(|known| known.name == column.name) else { continue };
             let computes_alike =
                 flows.is_none_or(|(old, new)| old.columns[old_index].definition == new.columns[index].definition);
+            let edit = (!computes_alike).then(|| texts.of_column(&column.name));
+            let edit = edit.map(|edit| if edit == SqlEdit::default() { rest.clone() } else { edit });
+            // A sum that is written as before, over other rows, is explained by the row logic.
+            let is_explained = |edit: &SqlEdit| {
+                *edit == SqlEdit::default() && change.row_logic.is_some() && old.parameters == new.parameters
+            };
+            let edit = edit.filter(|edit| !is_explained(edit));
             let ModelColumn { references, unknown, .. } = &old.columns[old_index];
-            if !computes_alike || *references != column.references || *unknown != column.unknown {
-                let kind = ColumnEdit::Redefined(texts.of_column(&column.name));
+            if edit.is_some() || *references != column.references || *unknown != column.unknown {
+                let kind = ColumnEdit::Redefined(edit.unwrap_or_default());
                 change.columns.push(ColumnChange { name: column.name.clone(), kind });
             }
-        }
-        if flows.is_none_or(|(old, new)| old.row_logic != new.row_logic) {
-            change.row_logic = Some(texts.of_rows());
         }
         change.rows_may_change = change.row_logic.is_some() || row_settings(old) != row_settings(new);
         if let (Mapping::Rows(before), Mapping::Rows(after)) = (&old.mapping, &new.mapping) {

@@ -15,6 +15,7 @@ pub fn changes(old: Option<&Source>, new: &Source) -> Vec<Change> {
             Change::new(bronze.clone(), Action::Create, "loaded from everything that the source holds"),
             Change::new(silver, Action::Create, "versioned from bronze"),
         ];
+        created[0].columns = column_edits(&[], &typed(new));
         created[1].upstream.insert(bronze);
         return created.into();
     };

@@ -42,8 +42,20 @@ impl Texts {
     /// What differs among the select items of this name, and those that they are built on.
     pub fn of_column(&self, column: &str) -> SqlEdit {
         let column = column.to_lowercase();
-        let [old, new] = self.0.each_ref().map(|pieces| built_on(pieces, BTreeSet::from([&column])));
+        let [old, new] =
+            self.0.each_ref().map(|pieces| built_on(pieces, std::slice::from_ref(&column), BTreeSet::new()));
         differing(&old, &new, Some(&column))
+    }
+
+    /// What differs among the pieces that no name leads to from `columns`, such as the items of a scalar subquery.
+    pub fn of_rest(&self, columns: &[String], with_clauses: bool) -> SqlEdit {
+        let [old, new] = self.0.each_ref().map(|pieces| {
+            let reached: BTreeSet<_> =
+                built_on(pieces, columns, BTreeSet::new()).iter().map(|piece| &piece.name).collect();
+            let rest = pieces.iter().filter(|piece| !reached.contains(&piece.name));
+            rest.filter(|piece| with_clauses || piece.name.is_some()).collect_vec()
+        });
+        differing(&old, &new, None)
     }
 
     /// What differs among the clauses, or else among the select items that they use.
@@ -53,16 +65,22 @@ impl Texts {
         if edit != SqlEdit::default() {
             return edit;
         }
-        let [old, new] =
-            [0, 1].map(|side| built_on(&self.0[side], clauses[side].iter().flat_map(|piece| &piece.words).collect()));
+        let [old, new] = [0, 1]
+            .map(|side| built_on(&self.0[side], &[], clauses[side].iter().flat_map(|piece| &piece.words).collect()));
         differing(&old, &new, None)
     }
 }
 
-fn built_on<'a>(pieces: &'a [Piece], mut names: BTreeSet<&'a String>) -> Vec<&'a Piece> {
+/// The select items that make these output `columns` or that `names` refer to, and all that those refer to in turn.
+fn built_on<'a>(pieces: &'a [Piece], columns: &[String], mut names: BTreeSet<&'a String>) -> Vec<&'a Piece> {
     loop {
-        let named =
-            pieces.iter().filter(|piece| piece.name.as_ref().is_some_and(|name| names.contains(name))).collect_vec();
+        let is_wanted = |piece: &&Piece| {
+            piece
+                .name
+                .as_ref()
+                .is_some_and(|name| columns.contains(name) || names.contains(name) && !piece.is_shadowed())
+        };
+        let named = pieces.iter().filter(is_wanted).collect_vec();
         let known = names.len();
         names.extend(named.iter().flat_map(|piece| &piece.words));
         if names.len() == known {

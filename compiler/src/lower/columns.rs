@@ -74,6 +74,10 @@ impl Columns {
         self.fields.last().cloned()
     }
 
+    pub fn forbid_nulls(&mut self, names: &[String]) {
+        self.fields.iter_mut().filter(|field| names.contains(field.name())).for_each(|field| field.set_nullable(false));
+    }
+
     /// The columns, unless a mistake left some out.
     pub fn schema(&self) -> Option<Schema> {
         (self.fields.len() == self.written).then(|| Schema::new(self.fields.clone()))

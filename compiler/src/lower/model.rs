@@ -37,10 +37,11 @@ pub fn model(
     check_kind(root, &table, manifest.kind, found);
     let unknown_row =
         manifest.kind == Some(Kind::Dimension) && manifest.unknown_row.or(manifest.write.unknown_row).unwrap_or(true);
-    let (columns, mut declared) = declare(root.get("schema"), &manifest, layer, unknown_row, found);
-    let schema = columns.schema().filter(|schema| !schema.fields().is_empty());
+    let (mut columns, mut declared) = declare(root.get("schema"), &manifest, layer, unknown_row, found);
     let (key, write) = write::write(root.get("write"), &manifest.write, manifest.kind, &columns, found);
     declared.iter_mut().filter(|column| key.contains(&column.name)).for_each(|column| column.nullable = false);
+    columns.forbid_nulls(&key);
+    let schema = columns.schema().filter(|schema| !schema.fields().is_empty());
     let section = manifest.mapping.as_ref();
     let mapping =
         section.and_then(|section| mapping::mapping(files, root.get("mapping"), section, schema.as_ref(), found));

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use indexmap::IndexMap;
-use medal_sql::SqlError;
+use medal_sql::{ErrorKind, SqlError};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
@@ -173,7 +173,15 @@ impl SqlPlace {
     }
 
     pub fn diagnose(&self, error: SqlError) -> Diagnostic {
-        Diagnostic { help: error.help, ..self.error(error.kind.into(), error.span, error.message) }
+        let usual = match error.kind {
+            ErrorKind::Syntax => Some("look just before this for a missing or spare comma, bracket, quote or keyword"),
+            ErrorKind::UnknownParameter => Some("a gold manifest declares its parameters under `[parameters]`"),
+            _ => None,
+        };
+        Diagnostic {
+            help: error.help.or(usual.map(str::to_owned)),
+            ..self.error(error.kind.into(), error.span, error.message)
+        }
     }
 
     /// Steps through the string as TOML reads it, since quotes and escapes shift every offset.

@@ -6,7 +6,7 @@ use datafusion::logical_expr::Operator;
 
 use super::Subject;
 use crate::diagnostic::{Code, Diagnostic, quoted};
-use crate::trace::{Shape, TermId, Trace, Unit, Value};
+use crate::trace::{Role, Shape, TermId, Trace, Unit, Value};
 
 pub fn ambiguous_hash(subject: &Subject) -> Vec<Diagnostic> {
     let mut found = Vec::new();
@@ -44,6 +44,16 @@ fn skipped_part(key: &Value) -> Option<&Value> {
     skipped
 }
 
+/// The columns that hold, as they are, all that the key is made from: `CustomerNumber` beside its hash.
+pub fn natural_key(subject: &Subject) -> Option<Vec<String>> {
+    let holder = |leaf: &Value| {
+        let mut columns = subject.model.columns.iter().zip(subject.outputs);
+        columns.find(|(_, value)| value.id == leaf.id).map(|(column, _)| column.name.clone())
+    };
+    let key: Vec<String> = subject.key().flat_map(|(_, value)| value.leaves()).map(holder).collect::<Option<_>>()?;
+    (!key.is_empty()).then_some(key)
+}
+
 /// Asks whether the table's key decides one row of every party to a join. In doubt it takes the answer to be yes.
 pub fn fan_out(subject: &Subject) -> Vec<Diagnostic> {
     let trace = subject.trace;
@@ -76,9 +86,11 @@ pub fn fan_out(subject: &Subject) -> Vec<Diagnostic> {
 
 /// Adds every leaf that the known ones decide, through keys and conditions.
 fn close(trace: &Trace, known: &mut HashSet<TermId>) {
+    let keys = trace.units.iter().flat_map(|unit| unit.key.iter().chain(&unit.other_keys).map(move |key| (key, unit)));
     let mut rules: Vec<(Vec<TermId>, Vec<TermId>)> =
-        trace.units.iter().filter_map(|unit| Some((unit.key.clone()?, unit.gives.clone()))).collect();
-    trace.conditions.iter().for_each(|condition| implications(&condition.value, &mut rules));
+        keys.map(|(key, unit)| (key.clone(), unit.gives.clone())).collect();
+    let tests = trace.conditions.iter().filter(|condition| matches!(condition.role, Role::Filter | Role::Join));
+    tests.for_each(|condition| implications(&condition.value, &mut rules));
     while let Some(next) = rules.iter().position(|(given, _)| given.iter().all(|leaf| known.contains(leaf))) {
         known.extend(rules.swap_remove(next).1);
     }

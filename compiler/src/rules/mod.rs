@@ -10,6 +10,7 @@ use std::ops::Range;
 use medal_plan::{Mapping, Model};
 use medal_sql::TableUse;
 
+pub use keys::natural_key;
 pub use layers::placement;
 pub use privacy::{exposures, personal_columns};
 

@@ -10,7 +10,7 @@ use crate::trace::{ColumnId, Flow};
 
 /// The columns marked `pii`, and those of the `carriers` from which such a column can be read back.
 pub fn personal_columns<'a>(
-    sources: &[Source],
+    sources: impl IntoIterator<Item = &'a Source>,
     models: impl Iterator<Item = &'a Model>,
     carriers: &[(&Model, &Flow)],
 ) -> HashSet<ColumnId> {

@@ -101,6 +101,8 @@ impl Reader<'_> {
     fn bounds_of_part(&self, part: &Value) -> Bounds {
         use Operator::*;
         match (&part.shape, part.args.as_slice()) {
+            // No version has a null end, so the habit of allowing for one changes nothing.
+            (Shape::Operator(Or), [test, other] | [other, test]) if self.asks_for_null_end(test) => self.bounds(other),
             (Shape::Operator(Or), [one, other]) => self.bounds(one).or(self.bounds(other)),
             (Shape::Either, sides) => sides.iter().map(|side| self.bounds(side)).fold(Bounds::default(), Bounds::and),
             // Only an outer join's missing row has no value here, and it has no versions to choose from.
@@ -115,6 +117,10 @@ impl Reader<'_> {
             },
             _ => Bounds::default(),
         }
+    }
+
+    fn asks_for_null_end(&self, test: &Value) -> bool {
+        test.shape == Shape::IsNull && self.trace.column(&test.args[0]) == Some((self.scan, VALID_TO))
     }
 
     fn is_never_null(&self, value: &Value) -> bool {

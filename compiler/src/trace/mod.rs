@@ -50,6 +50,7 @@ pub struct Unit {
     pub scan: usize,
     /// The leaves that identify one of its rows, if any are known to.
     pub key: Option<Vec<TermId>>,
+    pub other_keys: Vec<Vec<TermId>>,
     /// The leaves that such a row decides.
     pub gives: Vec<TermId>,
     pub is_grouping: bool,
@@ -61,7 +62,7 @@ pub struct Unit {
 
 impl Trace {
     pub fn of(plan: &LogicalPlan, catalog: &Catalog) -> Self {
-        let mut walker = walk::Walker { catalog, trace: Self::default(), stage: 0 };
+        let mut walker = walk::Walker { catalog, trace: Self::default(), stage: 0, outer: Vec::new() };
         let outputs = walker.columns(plan);
         Self { outputs, ..walker.trace }
     }

@@ -156,7 +156,7 @@ fn revealed(trace: &Trace, value: &Value) -> BTreeSet<ColumnId> {
 
 /// Hashes, masks, counts, statistics and yes-or-no answers.
 fn conceals(value: &Value) -> bool {
-    const FUNCTIONS: [&str; 19] = [
+    const FUNCTIONS: [&str; 22] = [
         "sha",
         "sha1",
         "sha2",
@@ -169,6 +169,9 @@ fn conceals(value: &Value) -> bool {
         "length",
         "char_length",
         "size",
+        "instr",
+        "locate",
+        "position",
         "in",
         "like",
         "rlike",

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::hash::Hash;
 use std::ops::Range;
+use std::sync::Arc;
 
 use datafusion::common::{DFSchema, NullEquality};
 use datafusion::logical_expr::{Aggregate, Distinct, Join, JoinType, LogicalPlan, Operator, TableScan, Unnest, Values};
@@ -17,6 +18,8 @@ pub struct Walker<'a> {
     pub trace: Trace,
     /// How many steps that decide rows have been passed.
     pub stage: usize,
+    /// The left side of each join whose right side is being walked, with its columns.
+    pub outer: Vec<(Arc<LogicalPlan>, Vec<Value>)>,
 }
 
 impl Walker<'_> {
@@ -44,10 +47,16 @@ impl Walker<'_> {
             LogicalPlan::Window(window) => {
                 let mut columns = self.columns(&window.input);
                 let added = self.row(window.input.schema(), &columns).values(&window.window_expr);
+                for key in added.iter().filter_map(numbering) {
+                    self.trace.units[first_unit..].iter_mut().for_each(|unit| unit.other_keys.push(key.clone()));
+                }
                 columns.extend(added);
                 columns
             }
             LogicalPlan::Distinct(Distinct::All(input)) => {
+                if let Some(values) = self.outer_values(input) {
+                    return values;
+                }
                 let columns = self.columns(input);
                 self.regroup(first_unit, &columns, &columns);
                 self.decide("distinct", Role::Group, columns.clone(), 0..0);
@@ -83,6 +92,14 @@ impl Walker<'_> {
         }
     }
 
+    /// A correlated subquery gets the outer query's values from a copy of that query, which is no new reading of its tables.
+    fn outer_values(&self, plan: &LogicalPlan) -> Option<Vec<Value>> {
+        let LogicalPlan::Projection(copy) = plan else { return None };
+        let is_made = copy.schema.fields().iter().all(|field| field.name().starts_with("__outer"));
+        let (original, columns) = self.outer.iter().rev().find(|(left, _)| is_made && *left == copy.input)?;
+        Some(self.row(original.schema(), columns).values(&copy.expr))
+    }
+
     fn row<'r>(&self, schema: &'r DFSchema, columns: &'r [Value]) -> Row<'r> {
         Row { schema, columns, stage: self.stage }
     }
@@ -102,7 +119,9 @@ impl Walker<'_> {
         let name = scan.table_name.to_string();
         let (layer, table) = name.split_once('.').unwrap_or_default();
         let Some(table) = self.catalog.named(layer, table).cloned() else {
-            return vec![null(); scan.projected_schema.fields().len()];
+            // A recursive CTE's own rows. The step that it is under traces where they come from.
+            let column = |index| Value::new(Shape::Call("recursion".into()), Vec::new(), (&name, index));
+            return (0..scan.projected_schema.fields().len()).map(|index| column(index).with_nullable(true)).collect();
         };
         let index = self.trace.scans.len();
         let repeat = self.trace.scans.iter().filter(|earlier| earlier.table.name == table.name).count();
@@ -116,10 +135,13 @@ impl Walker<'_> {
             .with_nullable(declared.is_nullable())
         };
         let all: Vec<Value> = (0..table.schema.fields().len()).map(column).collect();
-        let key = table.key.iter().filter_map(|name| Some(all[table.schema.index_of(name).ok()?].id));
+        let ids = |names: &Vec<String>| {
+            names.iter().filter_map(|name| Some(all[table.schema.index_of(name).ok()?].id)).collect()
+        };
         self.trace.units.push(Unit {
             scan: index,
-            key: (!table.key.is_empty()).then(|| key.collect()),
+            key: (!table.key.is_empty()).then(|| ids(&table.key)),
+            other_keys: table.other_keys.iter().map(ids).collect(),
             gives: all.iter().map(|value| value.id).collect(),
             is_grouping: false,
             is_joined: false,
@@ -138,7 +160,9 @@ impl Walker<'_> {
         let (left_scan, left_unit) = (self.trace.scans.len(), self.trace.units.len());
         let mut left = self.columns(&join.left);
         let (right_scan, right_unit) = (self.trace.scans.len(), self.trace.units.len());
+        self.outer.push((Arc::clone(&join.left), left.clone()));
         let mut right = self.columns(&join.right);
+        self.outer.pop();
         let (end, condition) = (self.trace.scans.len(), self.join_condition(join, &left, &right));
         // A condition removes no row of a side that the join keeps whole.
         let restricts = match join.join_type {
@@ -147,7 +171,12 @@ impl Walker<'_> {
             Right | RightAnti | RightMark => left_scan..right_scan,
             Full => 0..0,
         };
-        self.decide((join.join_type, join.null_aware), Role::Join, condition.iter().cloned().collect(), restricts);
+        let parts = condition.iter().flat_map(Value::conjuncts).cloned();
+        let (links, filters): (Vec<Value>, _) = parts.partition(|part| links_sides(part, right_scan));
+        for (role, parts) in [(Role::Join, links), (Role::Filter, filters)] {
+            let all = parts.into_iter().reduce(|one, other| operator(Operator::And, one, other));
+            self.decide((join.join_type, join.null_aware), role, Vec::from_iter(all), restricts.clone());
+        }
         match join.join_type {
             Inner | Left | Right | Full => {
                 self.trace.units[left_unit..].iter_mut().for_each(|unit| unit.is_joined = true)
@@ -204,7 +233,15 @@ impl Walker<'_> {
         let Some(scan) = self.trace.units.get(first_unit).map(|unit| unit.scan) else { return };
         self.hide(first_unit);
         let (key, gives) = (Some(leaves(key)), leaves(columns));
-        self.trace.units.push(Unit { scan, key, gives, is_grouping: true, is_joined: false, is_hidden: false });
+        self.trace.units.push(Unit {
+            scan,
+            key,
+            other_keys: Vec::new(),
+            gives,
+            is_grouping: true,
+            is_joined: false,
+            is_hidden: false,
+        });
     }
 
     fn hide(&mut self, first_unit: usize) {
@@ -251,6 +288,21 @@ impl Walker<'_> {
     }
 }
 
+/// Whether a part of a join's condition reads both sides. One that reads a single side only filters it.
+fn links_sides(part: &Value, first_right_scan: usize) -> bool {
+    let mut reads = [false; 2];
+    part.walk(|value| {
+        match value.shape {
+            Shape::Column { scan, .. } => reads[usize::from(scan >= first_right_scan)] = true,
+            // These may have no column under them to tell their side by.
+            Shape::Aggregate { .. } | Shape::Either | Shape::Element => reads = [true; 2],
+            _ => {}
+        }
+        value.args.iter().collect()
+    });
+    reads == [true; 2]
+}
+
 fn pad(columns: &mut [Value], side: (usize, &str)) {
     for column in columns {
         *column = match column.shape {
@@ -276,13 +328,22 @@ fn rule_out_nulls(columns: &mut [Value], condition: &Value) {
     columns.iter_mut().filter(|column| known.contains(&column.uncast().id)).for_each(|column| column.nullable = false);
 }
 
+/// A row's number, with what it is partitioned by, identifies the row.
+fn numbering(window: &Value) -> Option<Vec<TermId>> {
+    Some(rank_partition(window)?.iter().flat_map(Value::leaves).chain([window]).map(|leaf| leaf.id).collect())
+}
+
 /// The partition of a `row_number() over (…) = 1`, or of a rank, among a filter's conditions.
 fn first_of_each(condition: &Value) -> Option<Vec<Value>> {
     let compared = condition.conjuncts().into_iter().filter(|part| matches!(part.shape, Shape::Operator(_)));
-    compared.flat_map(|part| &part.args).map(Value::uncast).find_map(|value| match &value.shape {
+    compared.flat_map(|part| &part.args).map(Value::uncast).find_map(rank_partition).map(<[Value]>::to_vec)
+}
+
+fn rank_partition(value: &Value) -> Option<&[Value]> {
+    match &value.shape {
         Shape::Window { name, values, partitions } if name == "row_number" || name.ends_with("rank") => {
-            value.args.get(*values..values + partitions).map(<[Value]>::to_vec)
+            value.args.get(*values..values + partitions)
         }
         _ => None,
-    })
+    }
 }

@@ -102,6 +102,48 @@ fn a_change_is_shown_in_the_words_that_were_changed() {
     assert_eq!([&rows.before[..], &rows.after].concat(), ["where boss = 1", "where boss = 2"]);
 }
 
+/// Each `[old|new]` gives other rows or values, and must be shown.
+#[test]
+fn a_small_difference_in_meaning_is_never_taken_for_none() {
+    let steps = "with recursive r(a, b, n) as (select 1, 2, 0 union all select";
+    let cases = [
+        format!("{steps} [b, a|a, b], n + 1 from r where n < 1) select n K, a V from r"),
+        format!("{steps} a, b, n + 1 from r where [n|a] < 1) select n K, a V from r"),
+        "select a K, b V from values ('x', 1), ('y', [2|3]) t(a, b)".into(),
+        "select Day K, (select [min|max](Name) from gold.dimCustomer) V from gold.totals".into(),
+        "select Day K, [exists|forall](array(1, 2), x -> x > Amount) V from gold.totals".into(),
+        "select Day K, aggregate(array(1, 2), 0, (a, b) -> [a - b|b - a]) V from gold.totals".into(),
+        "select Day K, count(*) V from gold.totals group by [rollup|cube](Day, Amount)".into(),
+        "select Day K, 1 V from gold.totals [except|except all] select null, 1".into(),
+        "select Day K, sum(Amount) over (order by Day rows [1|2] preceding) V from gold.totals".into(),
+        "select Day K, date_format(Day, '[MM|mm]') V from gold.totals".into(),
+        "select Day K, [1.0|1.00] V from gold.totals".into(),
+    ];
+    for case in cases {
+        let [head, old, new, tail] = case.split(['[', '|', ']']).collect::<Vec<_>>()[..] else { panic!("{case}") };
+        let [before, after] = [old, new].map(|part| shop().mapping("fact", &format!("{head}{part}{tail}")));
+        let diff = between(&before, &after);
+        assert_eq!(outline(&diff), "Rebuild gold.t!", "{case}");
+        let shown = format!("{:?}", diff.changes[0]);
+        assert!(new.split(", ").all(|word| shown.contains(word)), "{case}: {shown}");
+    }
+}
+
+#[test]
+fn a_column_is_not_blamed_on_a_namesake_of_its_input() {
+    let before = shop().mapping("fact", "select upper(K) as K, lower(K) V from (select SaleKey K from gold.factSale)");
+    let after = before.clone().edit("gold/t.toml", "upper", "trim").edit("gold/t.toml", "lower", "ltrim");
+    let ColumnEdit::Redefined(edit) = &between(&before, &after).changes[0].columns[1].kind else { panic!() };
+    assert_eq!([&edit.before[..], &edit.after].concat(), ["lower(K)", "ltrim(K)"]);
+}
+
+#[test]
+fn a_new_filter_does_not_redefine_a_sum() {
+    let change = &between(&shop(), &shop().edit(TOTALS, "group by", "where Amount > 0 group by")).changes[0];
+    assert_eq!(change.columns, []);
+    assert_eq!(change.row_logic.as_ref().unwrap().after, ["where Amount > 0"]);
+}
+
 #[test]
 fn a_cast_that_may_differ_from_a_fresh_read_is_pointed_out() {
     let change = &between(&shop(), &shop().edit(CUSTOMER, "BOSS = \"int\"", "BOSS = \"string\"")).changes[0];
@@ -149,7 +191,6 @@ fn variations() -> Vec<(&'static str, &'static str, Shop, Shop)> {
     };
     let expecting = "[[expect]]\nname = \"n\"\ncheck = \"1 = 1\"\naction = \"drop\"";
     let common = [
-        ("expect.name", "rebuild", "\"n\"", "\"m\""),
         ("expect.check", "rebuild", "1 = 1", "1 = 2"),
         ("expect.action", "rebuild", "\"drop\"", "\"warn\""),
         ("properties.*", "alter", "[[expect]]", "[properties]\ndelta.enableChangeDataFeed = true\n§"),
@@ -163,6 +204,7 @@ fn variations() -> Vec<(&'static str, &'static str, Shop, Shop)> {
         &[
             ("description", "alter", "[source]", "description = \"d\"\n§"),
             ("owner", "alter", "[source]", "owner = \"o\"\n§"),
+            ("expect.name", "rebuild", "\"n\"", "\"m\""),
             ("source.files", "alter", "in/", "out/"),
             ("source.load", "rebuild", "\"full\"", "\"changes\""),
             ("source.parts", "alter", "load", "parts = true\n§"),
@@ -238,6 +280,7 @@ fn variations() -> Vec<(&'static str, &'static str, Shop, Shop)> {
         &[
             ("description", "alter", "kind", "description = \"d\"\n§"),
             ("owner", "alter", "kind", "owner = \"o\"\n§"),
+            ("expect.name", "alter", "\"n\"", "\"m\""),
             ("unknown_row", "rebuild", "kind", "unknown_row = false\n§"),
             ("write.unknown_row", "rebuild", "[write]", "§\nunknown_row = false"),
             ("parameters.*", "rebuild", "open = 0", "open = 1"),

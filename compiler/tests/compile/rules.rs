@@ -53,6 +53,7 @@ fn a_window_is_known_in_any_spelling() {
         ("sys_validto >= '9999-12-31'", ""),
         ("(W(c) and blocked = 0) or (W(c) and boss = 1)", ""),
         ("blocked = 0", "missing-window"),
+        ("sys_validto is null", "missing-window"),
         ("sys_validfrom <= @loaddatetime", "missing-window"),
         ("@loaddatetime < sys_validto", "missing-window"),
         ("sys_validfrom < @loaddatetime and @loaddatetime < sys_validto", "missing-window"),
@@ -322,4 +323,30 @@ fn a_manifest_sets_a_level_over_the_project() {
     assert_eq!(warned.clone().append(FACT, "[rules]\nmissing-window = \"allow\"").codes(), [""; 0]);
     assert!(warned.append(FACT, "[rules]\nmissing-window = \"deny\"").compile().project.is_none());
     assert_eq!(shop().append("medal.toml", "[rules]\ncycle = \"allow\"").codes(), ["unknown-key"]);
+}
+
+#[test]
+fn a_version_key_or_a_natural_key_is_a_key() {
+    let base = shop()
+        .edit(DIMENSION, "Name = ", "Number = \"int\"\nName = ")
+        .edit(DIMENSION, "c.name as", "c.id as Number, c.name as")
+        .append(DIMENSION, "scd_columns = [\"Status\"]");
+    let codes = |on: &str| {
+        let sql = format!("select f.SaleKey K, d.Name V from gold.factSale f join gold.dimCustomer d on {on}");
+        base.clone().mapping("fact", &sql).codes().join(" ")
+    };
+    let today = "join gold.dimCustomer n on n.CustomerKey = d.CustomerKey and n.Sys_IsActive";
+    assert_eq!(codes(&format!("d.Sys_VersionKey = f.CustomerKey {today}")), "");
+    assert_eq!(codes("d.Number = f.Amount and d.Sys_IsActive"), "");
+    assert_eq!(codes("d.Name = f.CustomerKey and d.Sys_IsActive"), "fan-out");
+}
+
+#[test]
+fn a_lateral_subquery_does_not_read_the_outer_table_again() {
+    let sql = |inner: &str, outer: &str| {
+        let sales = format!("select count(*) n from silver.sale s where s.customer = c.id and {inner}");
+        format!("select c.id K, x.n V from silver.customer c, lateral ({sales}) x where {outer}")
+    };
+    let [right, no_inner, no_outer] = [sql("W(s)", "W(c)"), sql("true", "W(c)"), sql("W(s)", "true")];
+    check("dimension", &[(&right, ""), (&no_inner, "missing-window"), (&no_outer, "missing-window")]);
 }
