@@ -40,7 +40,7 @@ impl Engine {
         let config = SessionConfig::new().with_target_partitions(threads).with_batch_size(batch_rows);
         Ok(Self {
             state: Arc::new(medal_sql::session_state(config, runtime)),
-            slots: Arc::new(Semaphore::new(threads + 1)),
+            slots: Arc::new(Semaphore::new(threads + 2)),
             threads,
             batch_rows,
             file_rows: options.file_rows.max(1),

@@ -1,6 +1,6 @@
 //! The example in `manifests/` tells the story that the README says it does.
 
-use crate::harness::Project;
+use crate::harness::{Project, repository};
 
 #[test]
 fn the_example_tells_the_story_of_acme() {
@@ -27,4 +27,21 @@ fn the_example_tells_the_story_of_acme() {
     project.run("run").says("nothing is new");
     assert_eq!(project.rows("select run, command, status from medal.runs where table_name is null"), ["1|apply|done", "2|run|done", "3|run|done"]);
     project.run("verify");
+}
+
+#[test]
+fn the_readme_shows_real_output_and_valid_manifests() {
+    let readme = std::fs::read_to_string(repository().join("README.md")).unwrap();
+    let blocks: Vec<&str> = readme.split("```").skip(1).step_by(2).collect();
+    let is_shown = |output: String| assert!(blocks.contains(&format!("\n{output}").as_str()), "the README lacks\n{output}");
+    let project = Project::example();
+    project.run("apply");
+    is_shown(project.medal(&["query", blocks[0].split('"').nth(1).unwrap()]).stdout);
+    is_shown(project.edit("gold/dimCustomer.toml", "c.blocked = 0", "c.blocked in (0, 1)").run("plan --data").stdout);
+
+    let project = Project::empty();
+    for (path, manifest) in blocks.iter().filter_map(|block| block.strip_prefix("toml\n# ")?.split_once('\n')) {
+        project.write(path, manifest);
+    }
+    project.run("plan").says("gold.dimCustomer").omits("warning");
 }
