@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use medal_compiler::Diff;
 use medal_plan::{Layer, Plan, TableName};
 use medal_runtime::Lake;
-use miette::IntoDiagnostic;
+use miette::{IntoDiagnostic, miette};
 
 use super::report::Cost;
 use super::saved::Basis;
@@ -23,6 +23,10 @@ impl Deployment {
     pub async fn open(global: &Global, writing: &Writing) -> miette::Result<Self> {
         let lake = load::open(global, writing).await?;
         let own = lake.deployed_plan().await.into_diagnostic()?;
+        if lake.upstream().is_some_and(|upstream| upstream.id().is_none()) {
+            let help = "deploy it first, with `medal apply --env` and its name";
+            return Err(miette!(help = help, "the upstream environment has no lake yet"));
+        }
         let basis = Basis {
             lake: lake.id().map(str::to_owned),
             location: project::site(global)?.lake,

@@ -21,11 +21,13 @@ pub struct Basis {
 #[derive(Serialize, Deserialize)]
 struct Saved<P> {
     basis: Basis,
+    /// Of `plan`. An edited plan would run under the fingerprints of the one that was reviewed.
+    id: String,
     plan: P,
 }
 
 pub fn save(path: &Path, basis: Basis, plan: &Plan) -> miette::Result<()> {
-    let json = serde_json::to_string_pretty(&Saved { basis, plan }).into_diagnostic()?;
+    let json = serde_json::to_string_pretty(&Saved { basis, id: plan.id(), plan }).into_diagnostic()?;
     std::fs::write(path, json + "\n").into_diagnostic().wrap_err_with(|| format!("cannot write {}", path.display()))
 }
 
@@ -33,11 +35,15 @@ pub fn save(path: &Path, basis: Basis, plan: &Plan) -> miette::Result<()> {
 pub fn load(path: &Path, now: &Basis) -> miette::Result<Plan> {
     let name = path.display();
     let json = std::fs::read_to_string(path).into_diagnostic().wrap_err_with(|| format!("cannot read {name}"))?;
-    let Saved { basis, plan } = serde_json::from_str::<Saved<Box<RawValue>>>(json.trim_start_matches('\u{feff}'))
+    let Saved { basis, id, plan } = serde_json::from_str::<Saved<Box<RawValue>>>(json.trim_start_matches('\u{feff}'))
         .map_err(|error| {
-            miette!(help = "save one with `medal plan --out FILE`", "{name} is not a saved plan: {error}")
-        })?;
+        miette!(help = "save one with `medal plan --out FILE`", "{name} is not a saved plan: {error}")
+    })?;
     let plan = Plan::from_json(plan.get()).into_diagnostic().wrap_err_with(|| format!("cannot use {name}"))?;
+    if plan.id() != id {
+        let help = "change the manifests, and save it again with `medal plan --out FILE`";
+        return Err(miette!(help = help, "{name} has been edited, or was saved by another version of medal"));
+    }
     let is_same_lake = if basis.lake.is_some() { basis.lake == now.lake } else { basis.location == now.location };
     if !is_same_lake {
         let help = "choose that lake with --env or --lake, or plan again for this one";

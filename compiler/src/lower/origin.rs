@@ -193,7 +193,8 @@ impl OriginReader<'_> {
                     self.at.get(key).invalid(format!("`{key}` is not a share"), "write \"0%\" to \"100%\", or 0 to 1"),
                 );
             }
-            fraction
+            // A number of few digits reads back from the plan's JSON exactly, which 33.3 / 100 need not.
+            fraction.map(|fraction| (fraction * 1e12).round() / 1e12)
         };
         let (section, default) = (self.section, Limits::default());
         Limits {

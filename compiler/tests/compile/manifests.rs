@@ -111,3 +111,28 @@ fn selectors_follow_the_graph() {
     assert_eq!(chosen("gold.*,silver.sale+"), "gold.factSale gold.totals");
     assert_eq!(select(&plan, &["gold.factSales"]).unwrap_err().to_string(), "`gold.factSales` selects no table");
 }
+
+#[test]
+fn a_share_reads_back_from_the_plan_exactly() {
+    for share in ["33.3%", "12.3%", "0.07%", "99.9%", "9.2%", "1.1%"] {
+        let plan = shop().edit(CUSTOMER, "load", &format!("max_rejects = \"{share}\"\nload")).plan();
+        assert_eq!(medal_plan::Plan::from_json(&plan.to_json()).unwrap(), plan, "{share}");
+    }
+}
+
+#[test]
+fn medals_own_column_names_are_refused() {
+    let in_silver = |name: &str| {
+        let table = format!("[schema]\n{name} = \"int\"\n[mapping]\nsql = \"select 1 as {name}\"\n");
+        let rest = "[write]\npattern = \"truncate-insert\"\n[rules]\nlogic-in-silver = \"allow\"";
+        shop().write("silver/derived.toml", table + rest)
+    };
+    for name in ["_medal_x", "_Source", "sys_timestamp"] {
+        assert_eq!(shop().edit(CUSTOMER, "BOSS", name).codes(), ["invalid-name"], "{name}");
+        assert_eq!(in_silver(name).codes(), ["invalid-name"], "{name}");
+    }
+    let in_gold =
+        |name| shop().edit(DIMENSION, "Name =", &format!("{name} =")).edit(DIMENSION, "as Name", &format!("as {name}"));
+    assert_eq!(in_gold("_MEDAL_x").codes(), ["invalid-name"]);
+    assert_eq!(in_gold("_source").codes(), [""; 0]);
+}

@@ -108,7 +108,15 @@ impl Versions {
                 && can_measure(plan, table, name);
             Column { name: name.clone(), types, is_key, is_measure, is_personal }
         });
-        let columns = columns.collect_vec();
+        let mut columns = columns.collect_vec();
+        if key.is_empty() {
+            // A table of measures that declares no key usually has one row for each value of its other columns.
+            let is_shared = |column: &Column| column.types.iter().all(Option::is_some);
+            let has_measures = columns.iter().any(|column| column.is_measure);
+            columns
+                .iter_mut()
+                .for_each(|column| column.is_key = has_measures && !column.is_measure && is_shared(column));
+        }
         let mut tables = Tables::new();
         for (side, rows) in sides.iter().enumerate() {
             let renamed = columns.iter().enumerate().filter_map(|(index, column)| {

@@ -78,6 +78,7 @@ fn a_saved_plan_fits_only_its_own_lake() {
     double_amounts(&project);
     project.run("plan --out second.json");
     project.exits(1, "apply second.json --lake other").says("made for another lake");
+    project.edit("second.json", "* 2", "* 3").exits(1, "apply second.json").says("has been edited");
     project.write("report.json", project.run("plan --format json").stdout);
     project.exits(1, "apply report.json").says("is not a saved plan");
     assert_eq!(total(&project), ["60.00"]);

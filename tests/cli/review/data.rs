@@ -27,6 +27,14 @@ fn the_rows_and_totals_move_by_the_change_alone() {
 }
 
 #[test]
+fn rows_with_no_key_are_matched_by_what_is_not_a_measure() {
+    let project = shop();
+    project.edit(TOTAL, "[schema]", "[schema]\nSize = \"string\"").edit(TOTAL, "select", "select Size,");
+    project.edit(TOTAL, "gold.people", "gold.people group by 1").run("apply");
+    project.edit(TOTAL, "sum", "max").run("plan --data").says("0 added, 0 removed, 1 changed").says("30.00 → 20.00");
+}
+
+#[test]
 fn a_source_is_derived_again_aside() {
     let project = shop();
     project.write("in/2026-01-01.csv", "id,name,amount\n1,ann,10\n2,bob,20\n3,cy,0.125\n").run("apply");

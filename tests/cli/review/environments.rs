@@ -8,7 +8,9 @@ use super::*;
 fn with_branch() -> Project {
     let project = shop();
     let environments = "[env.prod]\nlake = \"prod\"\n[env.dev]\nlake = \"dev\"\nupstream = \"prod\"\n";
-    project.write("medal.toml", format!("name = \"shop\"\n{environments}")).run("apply --env prod");
+    project.write("medal.toml", format!("name = \"shop\"\n{environments}"));
+    project.exits(1, "plan --env dev").says("upstream environment has no lake");
+    project.run("apply --env prod");
     project
 }
 
