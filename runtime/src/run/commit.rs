@@ -125,10 +125,12 @@ impl Staged {
     /// A table stays unsettled until a run tries it again, which for a source means looking for arrivals.
     fn unsettled(&self) -> BTreeSet<TableName> {
         let (run, request) = (&self.run, &self.run.request);
-        let was_tried = |table: &TableName| match run.catalog.source(table) {
-            _ if run.staged.lock().contains_key(table) => true,
-            Some(_) => request.land && request.select.as_ref().is_none_or(|selected| selected.contains(table)),
-            None => run.catalog.model(table).is_none(),
+        let is_selected = |table: &TableName| request.select.as_ref().is_none_or(|selected| selected.contains(table));
+        let was_tried = |table: &TableName| match (run.catalog.source(table), run.catalog.model(table)) {
+            _ if self.report.steps.iter().any(|step| step.table == *table) => true,
+            (None, None) => true,
+            (Some(_), _) if request.land => is_selected(table),
+            _ => is_selected(table) && run.staged.lock().contains_key(table),
         };
         let before = run.lake.head.iter().flat_map(|head| &head.unsettled).filter(|table| !was_tried(table));
         let now = self.report.steps.iter().filter(|step| step.status != Status::Done).map(|step| &step.table);
