@@ -76,7 +76,9 @@ impl SqlError {
         let nearest = candidates
             .into_iter()
             .map(|candidate| (strsim::damerau_levenshtein(&name, &candidate.to_lowercase()), candidate))
-            .filter(|(distance, _)| *distance <= name.len().div_ceil(3))
+            .filter(|(distance, candidate)| {
+                *distance <= name.len().div_ceil(3) || name.len() > 4 && candidate.to_lowercase().starts_with(&name)
+            })
             .min();
         match nearest {
             Some((_, candidate)) => self.help(format!("did you mean `{candidate}`?")),

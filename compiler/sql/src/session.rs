@@ -7,14 +7,14 @@ use datafusion::catalog::Session;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{JoinType, NullEquality};
 use datafusion::error::Result;
-use datafusion::optimizer::extract_equijoin_predicate::ExtractEquijoinPredicate;
-use datafusion::optimizer::{ApplyOrder, Optimizer, OptimizerConfig, OptimizerContext, OptimizerRule};
 use datafusion::execution::context::QueryPlanner;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::execution::{SessionState, SessionStateBuilder, SessionStateDefaults};
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::split_conjunction_owned;
 use datafusion::logical_expr::{BinaryExpr, Case, Expr, LogicalPlan, Operator, binary_expr, lit};
+use datafusion::optimizer::extract_equijoin_predicate::ExtractEquijoinPredicate;
+use datafusion::optimizer::{ApplyOrder, Optimizer, OptimizerConfig, OptimizerContext, OptimizerRule};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 use datafusion::prelude::SessionConfig;
@@ -32,7 +32,8 @@ pub fn session_state(mut config: SessionConfig, runtime: Arc<RuntimeEnv>) -> Ses
     let mut rules = Optimizer::new().rules;
     let extraction = rules.iter().position(|rule| rule.name() == ExtractEquijoinPredicate.name());
     rules.insert(extraction.map_or(0, |position| position + 1), Arc::new(HoldNullSafeKeys));
-    SessionStateBuilder::new().with_optimizer_rules(rules)
+    SessionStateBuilder::new()
+        .with_optimizer_rules(rules)
         .with_config(config)
         .with_runtime_env(runtime)
         .with_file_formats(SessionStateDefaults::default_file_formats())
@@ -91,13 +92,13 @@ impl QueryPlanner for ShortCircuit {
                 }
                 let name = names.save(&expr);
                 Ok(Transformed::yes(name.restore(short_circuit(expr)?)))
- })
+            })
         })?;
         DefaultPhysicalPlanner::default().create_physical_plan(&guarded.data, session).await
     }
 }
 
-fn may_fail(expr: &Expr) -> bool {
+pub(crate) fn may_fail(expr: &Expr) -> bool {
     expr.exists(|part| Ok(matches!(part, Expr::ScalarFunction(_)))).unwrap_or(true)
 }
 

@@ -114,6 +114,8 @@ impl Typed {
             return self;
         } else if let Some(units) = self.interval_units() {
             return interval::cast_from(self, units, to, lenient);
+        } else if (from, to) == (&DataType::Binary, &DataType::Utf8) {
+            return Self::kernel("cast", [self], DataType::Utf8, Nulls::Passed, crate::cast::text::of_bytes);
         }
         // A literal that fails is left to fail when it runs, since its branch may never be taken.
         let folded = self.as_literal().and_then(|value| {

@@ -11,8 +11,9 @@ use crate::functions::aggregate::Group;
 use crate::functions::generator::Rows;
 use crate::functions::lambda::Lambdas;
 use crate::functions::{self, Call, Entry, Form, array};
+use crate::session::may_fail;
 use crate::syntax::ast::{self, Kind};
-use crate::typed::Typed;
+use crate::typed::{Typed, choice};
 
 fn misplaced(call: &ast::Call, kind: &str, clause: &str) -> SqlError {
     SqlError::new(ErrorKind::Grouping, format!("`{}` is {kind}, which cannot stand in {clause}", call.name.text))
@@ -124,7 +125,7 @@ impl Analyzer<'_> {
         let inner = if over.is_some() { names } else { plain };
         let counts_rows =
             matches!(&call.args[..], [ast::Expr { kind: Kind::Star { qualifier, .. }, .. }] if qualifier.is_empty());
-        let args = match entry.usage.names[0] {
+        let mut args = match entry.usage.names[0] {
             "count" if counts_rows && !call.distinct => Call { name: "count", args: vec![Typed::literal(1_i64)] },
             _ => self.arguments(entry, &call.args, inner)?,
         };
@@ -142,6 +143,12 @@ impl Analyzer<'_> {
             ));
         }
         let filter = call.filter.as_ref().map(|filter| self.condition(filter, inner)).transpose()?;
+        if let Some(filter) = &filter {
+            // DataFusion computes the arguments of every row before it filters, and those left out may fail.
+            for arg in args.args.iter_mut().filter(|arg| arg.expr.any_column_refs() && may_fail(&arg.expr)) {
+                *arg = choice(vec![filter.clone()], vec![arg.clone(), Typed::null(&DataType::Null)])?;
+            }
+        }
         let order = call.within_group.iter().map(|order| self.sort_key(order, inner)).collect::<Result<_>>()?;
         build(
             args,

@@ -18,9 +18,16 @@ use crate::types;
 impl Analyzer<'_> {
     pub(super) fn expression(&mut self, expr: &ast::Expr, names: Names) -> Result<Typed> {
         let typed = with_stack(|| self.unplaced(expr, names));
-        typed
-            .and_then(|typed| nodes::check_expression(&typed.expr).map(|()| typed))
-            .map_err(|error| error.at(&expr.span))
+        let checked = typed.and_then(|typed| {
+            nodes::check_expression(&typed.expr)?;
+            // A type has no room for the fields of an interval inside it, and its text and its number depend on them.
+            if types::holds_interval(&typed.data_type) {
+                return Err(SqlError::unsupported("an interval inside an array, a map or a struct")
+                    .help("cast it to a number first, or write datediff(…)"));
+            }
+            Ok(typed)
+        });
+        checked.map_err(|error| error.at(&expr.span))
     }
 
     pub(super) fn condition(&mut self, expr: &ast::Expr, names: Names) -> Result<datafusion::logical_expr::Expr> {

@@ -120,7 +120,8 @@ impl Analyzer<'_> {
                 })),
                 (_, Expr::AggregateFunction(_)) => Ok(Some(self.slot(&mut found, part, "aggregate"))),
                 (_, Expr::Column(column)) if !column.name.starts_with(super::select::GENERATED) => {
-                    let message = format!("`{}` is neither in the `group by` nor inside an aggregate", column.name);
+                    let written = column_span(column).and_then(|span| self.text.get(span)).unwrap_or(&column.name);
+                    let message = format!("`{written}` is neither in the `group by` nor inside an aggregate");
                     let error = SqlError::new(ErrorKind::Grouping, message)
                         .help("add it to the `group by`, or take its max(…) or min(…)");
                     Err(SqlError { span: column_span(column), ..error })
@@ -129,6 +130,7 @@ impl Analyzer<'_> {
             })?;
         }
         let mut aggregates = found.into_iter().map(|(function, name)| function.alias(name)).collect_vec();
+        plan = self.keep_order(plan, &mut aggregates)?;
         if let Some(sets) = &grouping.sets {
             // Each row is repeated for each set, with nulls for the keys that the set leaves out.
             let numbers =

@@ -7,6 +7,7 @@ mod from;
 mod group;
 mod names;
 mod nodes;
+mod ordered;
 mod pivot;
 mod query;
 mod select;

@@ -21,7 +21,7 @@ use crate::types::coerce;
 
 /// A hidden column that counts the rounds of a recursion, so that a cycle fails and does not run for ever.
 pub const LEVEL: &str = "__level";
-const MAX_LEVELS: i32 = 100;
+const DEFAULT_LEVELS: u32 = 100;
 
 /// Gives a relation's columns the names that follow its own.
 pub fn renamed(mut relation: Relation, names: &[Name]) -> Result<Relation> {
@@ -146,7 +146,7 @@ impl Analyzer<'_> {
             return Err(SqlError::unsupported("recursion with `union`").help("write `union all`"));
         }
         let plan = LogicalPlanBuilder::from(start.plan)
-            .to_recursive_query(name, next_round(&anchor, step)?, false)?
+            .to_recursive_query(name, next_round(&anchor, step, named.max_levels.unwrap_or(DEFAULT_LEVELS))?, false)?
             .build()?;
         nodes::output(
             plan,
@@ -161,7 +161,7 @@ impl Analyzer<'_> {
 }
 
 /// The recursive step in the anchor's types, one level deeper.
-fn next_round(anchor: &Relation, step: Relation) -> Result<LogicalPlan> {
+fn next_round(anchor: &Relation, step: Relation, most: u32) -> Result<LogicalPlan> {
     let level = step.columns.iter().find(|column| column.name == LEVEL).map(Attribute::value);
     let level = level.ok_or_else(|| SqlError::unsupported("a recursive step that groups its rows"))?;
     let pairs = anchor.visible().zip(step.visible());
@@ -170,10 +170,13 @@ fn next_round(anchor: &Relation, step: Relation) -> Result<LogicalPlan> {
     {
         return Err(SqlError::mistyped("the recursive step must have the columns and types of the first part"));
     }
-    let level = Typed::kernel("next_level", [level], DataType::Int32, Nulls::Passed, |args| {
-        args.map(|level: i32| {
-            Some(level + 1).filter(|level| *level < MAX_LEVELS).ok_or_else(|| {
-                fault!("a recursion went on for more than {MAX_LEVELS} levels; its data may hold a cycle")
+    let args = [level, Typed::literal(i64::from(most))];
+    let level = Typed::kernel("next_level", args, DataType::Int32, Nulls::Passed, |args| {
+        args.map(|(level, most): (i64, i64)| {
+            Some(level + 1).filter(|level| *level < most).ok_or_else(|| {
+                fault!(
+                    "a recursion went past {most} levels; its data may hold a cycle, or it needs `max recursion level`"
+                )
             })
         })
     });

@@ -19,7 +19,7 @@ use crate::functions::compare::compare;
 use crate::functions::structure;
 use crate::kernel::{Nulls, fault};
 use crate::syntax::ast;
-use crate::typed::{Typed, choice, connect};
+use crate::typed::{Typed, connect};
 
 fn subquery(plan: LogicalPlan) -> Subquery {
     Subquery { subquery: Arc::new(plan), outer_ref_columns: Vec::new(), spans: Spans::new() }
@@ -111,7 +111,7 @@ impl Analyzer<'_> {
                 Expr::Not(negated) if let Expr::Exists(exists) = &**negated => {
                     self.semi_join(plan, &exists.subquery.subquery, Vec::new(), JoinType::LeftAnti)?
                 }
-                Expr::InSubquery(within) if !nodes::contains(&within.expr, nodes::is_subquery) => {
+                Expr::InSubquery(within) if !within.negated && !nodes::contains(&within.expr, nodes::is_subquery) => {
                     let values = unpacked(within, &plan)?;
                     self.semi_join(plan, &within.subquery.subquery, values, JoinType::LeftSemi)?
                 }
@@ -250,7 +250,7 @@ impl Analyzer<'_> {
         Ok(rows.gt(lit(0_i64)))
     }
 
-    /// True if some row is equal, else null if one might be, else false.
+    /// Never null in Spark: `in` holds if some row is equal, and `not in` if no row is or might be.
     fn membership(&mut self, plan: &mut LogicalPlan, mut test: InSubquery) -> Result<Expr> {
         *plan = self.join_subqueries(plan.clone(), &mut [&mut test.expr])?;
         *plan = self.windows(plan.clone(), &mut [&mut test.expr])?;
@@ -267,6 +267,9 @@ impl Analyzer<'_> {
         let rows = (*test.subquery.subquery).clone();
         let equal = all_equal(sought.collect(), outputs(&rows))?;
         let found = self.any_row(plan, nodes::filter(rows.clone(), equal.clone())?)?;
+        if !test.negated {
+            return Ok(found);
+        }
         let unknown = if let [name] = &names[..] {
             let [all, known] =
                 self.summary(plan, rows.clone(), [count(lit(1_i64)), count(outputs(&rows).remove(0).expr)])?;
@@ -274,10 +277,6 @@ impl Analyzer<'_> {
         } else {
             self.any_row(plan, nodes::filter(rows, equal.is_null())?)?
         };
-        Ok(choice(
-            vec![found, unknown],
-            vec![Typed::literal(true), Typed::null(&DataType::Null), Typed::literal(false)],
-        )?
-        .expr)
+        Ok(Expr::Not(found.or(unknown).into()))
     }
 }

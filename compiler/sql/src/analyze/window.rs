@@ -8,6 +8,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan, WindowFrame, WindowFrameBound,
 use super::names::{Names, same};
 use super::{Analyzer, nodes};
 use crate::error::{ErrorKind, Result, SqlError};
+use crate::functions::apply;
 use crate::functions::window::Over;
 use crate::syntax::ast::{self, Bound, Window};
 use crate::time::DAY;
@@ -38,9 +39,17 @@ impl Analyzer<'_> {
         if ranks && order.is_empty() {
             return Err(misplaced(format!("the window of `{name}` needs an `order by`")));
         }
-        let partition = partition.iter().map(|key| Ok(self.key(key, names)?.expr)).collect::<Result<_>>()?;
-        let (keys, mut order): (Vec<_>, Vec<_>) =
-            order.iter().map(|key| self.sort_key(key, names)).collect::<Result<_>>()?;
+        let is_running =
+            |frame: &ast::Frame| matches!((&frame.start, &frame.end), (Bound::Preceding(None), Bound::Current));
+        let fits = |frame| !ranks || name == "nth_value" || is_running(frame) && name != "lag" && name != "lead";
+        if !frame.iter().all(fits) {
+            return Err(misplaced(format!("`{name}` takes no frame")).help("leave out `rows …` or `range …`"));
+        }
+        let partition = partition.iter().map(|key| Ok(one_zero(self.key(key, names)?)?.expr)).collect::<Result<_>>()?;
+        let keys = order.iter().map(|key| one_zero(self.key(&key.value, names)?)).collect::<Result<Vec<_>>>()?;
+        let sort =
+            |(key, order): (&Typed, &ast::Order)| Sort::new(key.expr.clone(), order.ascending, order.nulls_first);
+        let mut order: Vec<_> = keys.iter().zip(order).map(sort).collect();
         let frame = self.frame(frame.as_ref(), &keys, &mut order)?;
         Ok(Over { partition, order, frame, ignore_nulls: call.ignore_nulls == Some(true) })
     }
@@ -57,16 +66,18 @@ impl Analyzer<'_> {
             let (Bound::Preceding(offset) | Bound::Following(offset)) = bound else {
                 return Ok((WindowFrameBound::CurrentRow, 0.0));
             };
-            let (value, size) = match offset {
-                None => (ScalarValue::UInt64(None), f64::INFINITY),
-                Some(offset) => {
-                    let value = self.expression(offset, Names::of(&[], "a window frame"))?;
-                    distance(value, frame.rows, keys, order).map_err(|error| error.at(&offset.span))?
+            let (mut value, mut size, mut precedes) =
+                (ScalarValue::UInt64(None), f64::INFINITY, matches!(bound, Bound::Preceding(_)));
+            if let Some(written) = offset {
+                let mut offset = self.expression(written, Names::of(&[], "a window frame"))?;
+                if rough_size(&offset).is_some_and(|size| size < 0.0) {
+                    (offset, precedes) = (apply("negative", [offset])?, !precedes);
                 }
-            };
-            Ok::<_, SqlError>(match bound {
-                Bound::Preceding(_) => (WindowFrameBound::Preceding(value), -size),
-                _ => (WindowFrameBound::Following(value), size),
+                (value, size) = distance(offset, frame.rows, keys, order).map_err(|error| error.at(&written.span))?;
+            }
+            Ok::<_, SqlError>(match precedes {
+                true => (WindowFrameBound::Preceding(value), -size),
+                false => (WindowFrameBound::Following(value), size),
             })
         };
         let ((start, from), (end, to)) = (bound(&frame.start)?, bound(&frame.end)?);
@@ -112,13 +123,21 @@ impl Analyzer<'_> {
     }
 }
 
+/// Turns -0.0 into 0.0, which a window would otherwise tell apart.
+fn one_zero(key: Typed) -> Result<Typed> {
+    if key.data_type.is_floating() { apply("+", [Typed::literal(0).cast(&key.data_type), key]) } else { Ok(key) }
+}
+
+fn rough_size(offset: &Typed) -> Option<f64> {
+    match offset.clone().with_units(None).cast(&DataType::Decimal128(38, 6)).cast(&DataType::Float64).constant()? {
+        ScalarValue::Float64(size) => size,
+        _ => None,
+    }
+}
+
 /// A frame's offset as DataFusion takes it, and its rough size.
 fn distance(offset: Typed, rows: bool, keys: &[Typed], order: &mut [Sort]) -> Result<(ScalarValue, f64)> {
-    let size =
-        match offset.clone().with_units(None).cast(&DataType::Decimal128(38, 6)).cast(&DataType::Float64).constant() {
-            Some(ScalarValue::Float64(Some(size))) if size >= 0.0 => size,
-            _ => return Err(SqlError::mistyped("a frame's offset must be a constant that is not negative")),
-        };
+    let size = rough_size(&offset).ok_or_else(|| SqlError::mistyped("a frame's offset must be a constant"))?;
     if rows {
         return Ok((ScalarValue::UInt64(Some(offset.constant_int("a number of rows")? as u64)), size));
     }

@@ -52,7 +52,7 @@ pub(crate) fn convert(values: &ArrayRef, to: &DataType, lenient: bool) -> Result
     let cast = Cast(Args::new(vec![values.clone()], values.len(), to.clone(), lenient));
     match (from, to) {
         _ if types::is_variant(from) => variant::extract(values, to, lenient),
-        (_, Utf8) => cast.0.write(|row: usize, text| text::write(values, row, text)),
+        (_, Utf8) => text::column(&cast.0),
         _ if !coerce::castable(from, &types::canonical(to)) => {
             Err(fault!("a {} cannot be cast to {}", type_name(from), type_name(to)))
         }

@@ -138,13 +138,21 @@ pub fn decimal_to_double(value: i128, scale: i32) -> f64 {
     match power(scale) {
         // Both numbers are exact here, so the quotient is correctly rounded.
         Some(unit) if value.unsigned_abs() < 1 << 53 && scale <= 22 => value as f64 / unit as f64,
-        _ => format!("{value}e{}", -scale).parse().unwrap_or(f64::NAN),
+        _ => {
+            let mut text = std::io::Cursor::new([0; 64]);
+            let _ = std::io::Write::write_fmt(&mut text, format_args!("{value}e{}", -scale));
+            let text = str::from_utf8(&text.get_ref()[..text.position() as usize]);
+            text.ok().and_then(|text| text.parse().ok()).unwrap_or(f64::NAN)
+        }
     }
 }
 
-/// Goes through the double's shortest text, as Java does: 1.005 rounds up, though the double is a little less.
+/// Goes through the double's text, as Java does: 1.005 rounds up, though the double is a little less.
 pub fn double_to_decimal(value: f64, scale: i8) -> Option<i128> {
-    Digits::parse(ryu::Buffer::new().format(value))?.at_scale(scale)
+    match java_whole(value, f64::MANTISSA_DIGITS) {
+        Some(whole) => rescale(whole, scale.into(), Rounding::HalfUp),
+        None => Digits::parse(ryu::Buffer::new().format(value))?.at_scale(scale),
+    }
 }
 
 pub fn write_decimal(value: i128, scale: i32, text: &mut String) {
@@ -159,6 +167,18 @@ pub fn write_decimal(value: i128, scale: i32, text: &mut String) {
         text.extend(std::iter::repeat_n('0', scale - fraction.len()));
         text.push_str(fraction);
     }
+}
+
+/// With zeros in front, up to `width` digits.
+#[inline]
+pub fn write_padded(number: u32, width: usize, text: &mut String) {
+    if width == 2 && number < 100 {
+        return text.extend([number / 10, number % 10].map(|digit| char::from(b'0' + digit as u8)));
+    }
+    let mut buffer = itoa::Buffer::new();
+    let digits = buffer.format(number);
+    text.extend(std::iter::repeat_n('0', width.saturating_sub(digits.len())));
+    text.push_str(digits);
 }
 
 pub fn decimal_text(value: i128, scale: i32) -> String {
@@ -180,10 +200,20 @@ pub fn write_float<T: LowerExp + std::fmt::Display + Into<f64> + Copy>(value: T,
             text.push_str(".0");
         }
     } else {
-        let _ = write!(text, "{value:e}");
+        let _ = match java_whole(wide, if size_of::<T>() == 4 { f32::MANTISSA_DIGITS } else { f64::MANTISSA_DIGITS }) {
+            Some(whole) => write!(text, "{whole:e}"),
+            None => write!(text, "{value:e}"),
+        };
         let mark = start + text[start..].find('e').unwrap_or(0);
         text.replace_range(mark..=mark, if text[start..].contains('.') { "E" } else { ".0E" });
     }
+}
+
+/// Up to version 18, Java writes a whole number below 2^63 with more digits than it needs: 1.23456792E8 for a float.
+fn java_whole(value: f64, mantissa_bits: u32) -> Option<i128> {
+    let size = (value.fract() == 0.0 && value.abs() < 2_f64.powi(63)).then_some(value.abs() as u64)?;
+    let unit = 10_u64.pow((1_u64 << size.checked_ilog2()?.saturating_sub(mantissa_bits + 1)).ilog10());
+    Some(i128::from((size + unit / 2) / unit * unit) * value.signum() as i128)
 }
 
 /// Java's own text for a decimal, which takes an exponent below a millionth: zero at scale 10 is `0E-10`.

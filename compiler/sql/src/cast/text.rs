@@ -1,16 +1,14 @@
 //! Spark's text for a value of any type: what `cast(x as string)` gives, and so what hashed keys are made of.
 
-use std::fmt::Write;
-
-use chrono::{Datelike, NaiveDate, Timelike};
+use chrono::{Datelike, NaiveDate};
 use datafusion::arrow::array::{Array, ArrayRef, AsArray};
 use datafusion::arrow::datatypes::*;
 use datafusion::error::Result;
 
-use super::number::{write_decimal, write_float};
-use crate::kernel::fault;
+use super::number::{write_decimal, write_float, write_padded};
+use crate::kernel::{Args, fault};
 use crate::time::interval::Units;
-use crate::time::{self, HOUR, MINUTE, SECOND};
+use crate::time::{self, DAY, HOUR, MINUTE, SECOND};
 use crate::types;
 
 /// One value's text, for a message.
@@ -18,6 +16,28 @@ pub fn shown(array: &ArrayRef, row: usize) -> String {
     let mut text = String::new();
     let _ = write(array, row, &mut text);
     if array.data_type() == &DataType::Utf8 { format!("'{text}'") } else { text }
+}
+
+/// A string in Spark may hold any bytes. Replacing the odd ones would change a hashed key, so they are an error.
+pub fn of_bytes(args: &Args) -> Result<ArrayRef> {
+    args.map(|bytes: &[u8]| {
+        str::from_utf8(bytes).map_err(|_| fault!("the bytes {} are not UTF-8; write hex(…)", hex::encode_upper(bytes)))
+    })
+}
+
+/// The text of a whole column. The types that keys are made of each have a loop of their own.
+pub fn column(args: &Args) -> Result<ArrayRef> {
+    match args.data_type(0) {
+        from if from.is_integer() => {
+            args.write(|value: i64, text| Ok(text.push_str(itoa::Buffer::new().format(value))))
+        }
+        DataType::Decimal128(_, scale) => {
+            args.write(|value: i128, text| Ok(write_decimal(value, (*scale).into(), text)))
+        }
+        DataType::Date32 => args.write(|days: i32, text| Ok(write_date(time::date(days)?, text))),
+        DataType::Timestamp(..) => args.write(write_timestamp),
+        _ => args.write(|row: usize, text| write(args.raw(0).0, row, text)),
+    }
 }
 
 pub fn write(array: &dyn Array, row: usize, text: &mut String) -> Result<()> {
@@ -85,18 +105,28 @@ fn write_all<T>(
 }
 
 fn write_date(date: NaiveDate, text: &mut String) {
-    let _ = match date.year() {
-        year @ 0..=9999 => write!(text, "{year:04}-{:02}-{:02}", date.month(), date.day()),
-        year => write!(text, "{year:+05}-{:02}-{:02}", date.month(), date.day()),
-    };
+    match date.year() {
+        ..0 => text.push('-'),
+        0..=9999 => {}
+        _ => text.push('+'),
+    }
+    write_padded(date.year().unsigned_abs(), 4, text);
+    for part in [date.month(), date.day()] {
+        text.push('-');
+        write_padded(part, 2, text);
+    }
 }
 
 fn write_timestamp(micros: i64, text: &mut String) -> Result<()> {
-    let at = time::datetime(micros)?;
-    write_date(at.date(), text);
-    let _ = write!(text, " {:02}:{:02}:{:02}", at.hour(), at.minute(), at.second());
-    if micros % SECOND != 0 {
-        let _ = write!(text, ".{:06}", micros.rem_euclid(SECOND));
+    write_date(time::date(time::day_of(micros))?, text);
+    let clock = micros.rem_euclid(DAY);
+    for (mark, part) in [(' ', clock / HOUR), (':', clock % HOUR / MINUTE), (':', clock % MINUTE / SECOND)] {
+        text.push(mark);
+        write_padded(part as u32, 2, text);
+    }
+    if clock % SECOND != 0 {
+        text.push('.');
+        write_padded((clock % SECOND) as u32, 6, text);
         text.truncate(text.trim_end_matches('0').len());
     }
     Ok(())

@@ -45,9 +45,9 @@ pub const FUNCTIONS: &[Function] = &[
         Aggregate(|call, group| end(call, group, true)),
     ),
     Function("last or last_value(value, [boolean = false])", Aggregate(|call, group| end(call, group, false))),
-    Function("bit_and(integer)", Aggregate(|call, group| Ok(group.same(bits::bit_and_udaf(), &call.args[0])))),
-    Function("bit_or(integer)", Aggregate(|call, group| Ok(group.same(bits::bit_or_udaf(), &call.args[0])))),
-    Function("bit_xor(integer)", Aggregate(|call, group| Ok(group.same(bits::bit_xor_udaf(), &call.args[0])))),
+    Function("bit_and(integer)", Aggregate(|call, group| bitwise(call, group, bits::bit_and_udaf()))),
+    Function("bit_or(integer)", Aggregate(|call, group| bitwise(call, group, bits::bit_or_udaf()))),
+    Function("bit_xor(integer)", Aggregate(|call, group| bitwise(call, group, bits::bit_xor_udaf()))),
     Function("collect_list or array_agg(value)", Aggregate(|call, group| Ok(group.collect(call.args[0].clone())))),
     Function(
         "collect_set(value)",
@@ -243,6 +243,13 @@ fn extreme(call: Call, group: Group, greatest: bool) -> Result<Typed> {
     } else {
         Ok(group.same(function, &value))
     }
+}
+
+fn bitwise(call: Call, group: Group, function: Arc<AggregateUDF>) -> Result<Typed> {
+    if group.slides() {
+        return Err(SqlError::unsupported(format!("`{}` over a frame whose start moves", call.name)));
+    }
+    Ok(group.same(function, &call.args[0]))
 }
 
 fn flip(bits: i64) -> i64 {

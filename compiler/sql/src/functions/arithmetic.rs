@@ -100,7 +100,7 @@ fn plan(name: &'static str, operation: Operation, call: Call) -> Result<Typed> {
     let common = match coerce::common(&left.data_type, &right.data_type) {
         Some(Null) if operation == Quotient => Int64,
         Some(Null) => Float64,
-        Some(Utf8) if left.data_type.is_null() || right.data_type.is_null()  => Float64,
+        Some(Utf8) if left.data_type.is_null() || right.data_type.is_null() => Float64,
         Some(Utf8) => return Err(mistyped.help("join strings with `||`, or cast them to a number")),
         Some(common) if common.is_numeric() && !(operation == Quotient && common.is_floating()) => common,
         _ => return Err(mistyped),

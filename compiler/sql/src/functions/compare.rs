@@ -1,7 +1,9 @@
 //! Comparisons and logic, in DataFusion's own forms, so that joins can hash and filters can prune.
 
 use datafusion::arrow::datatypes::DataType;
-use datafusion::logical_expr::{Expr, Operator, binary_expr};
+use datafusion::common::tree_node::TreeNode;
+use datafusion::logical_expr::expr::InSubquery;
+use datafusion::logical_expr::{BinaryExpr, Case, Expr, Operator, binary_expr, lit};
 
 use super::Form::Built;
 use super::{Call, Function, arithmetic};
@@ -30,7 +32,36 @@ pub const OPERATORS: &[Function] = &[
 ];
 
 fn logic(call: Call, operator: Operator) -> Typed {
-    Typed::boolean(connect(operator, call.args.into_iter().map(|arg| arg.expr)))
+    // DataFusion merges two `in` lists of one value, and forgets that the value may be null if the result is empty.
+    let mut listed = Vec::new();
+    let conditions = call.args.into_iter().map(|arg| match listed_value(&arg.expr).cloned() {
+        Some(value) if listed.contains(&value) => {
+            Expr::Case(Case::new(None, vec![(value.is_not_null().into(), arg.expr.into())], None))
+        }
+        value => {
+            listed.extend(value);
+            arg.expr
+        }
+    });
+    Typed::boolean(connect(operator, conditions))
+}
+
+/// The value that a condition looks up in a list, which a run such as `a = 1 or a = 2` also becomes.
+fn listed_value(condition: &Expr) -> Option<&Expr> {
+    fn member(part: &Expr) -> Option<&Expr> {
+        match part {
+            Expr::BinaryExpr(BinaryExpr { left, op: Operator::Eq | Operator::NotEq, .. }) => Some(left),
+            _ => listed_value(part),
+        }
+    }
+    match condition {
+        Expr::InList(list) => Some(&list.expr),
+        Expr::Not(negated) => listed_value(negated),
+        Expr::BinaryExpr(BinaryExpr { left, op: Operator::And | Operator::Or, right }) => {
+            member(left).filter(|value| member(right) == Some(value))
+        }
+        _ => None,
+    }
 }
 
 fn test(call: Call, test: fn(Expr) -> Expr) -> Typed {
@@ -41,12 +72,22 @@ fn test(call: Call, test: fn(Expr) -> Expr) -> Typed {
 fn negate(condition: Expr) -> Expr {
     match condition {
         Expr::IsNull(value) => Expr::IsNotNull(value),
+        // With a subquery, Spark's `not in` is not the opposite of `in`, so a `not` goes all the way down to it.
+        other if !other.exists(|part| Ok(matches!(part, Expr::InSubquery(_)))).unwrap_or(false) => {
+            Expr::Not(Box::new(other))
+        }
+        Expr::InSubquery(test) => Expr::InSubquery(InSubquery { negated: !test.negated, ..test }),
+        Expr::BinaryExpr(BinaryExpr { left, op: Operator::And, right }) => negate(*left).or(negate(*right)),
+        Expr::BinaryExpr(BinaryExpr { left, op: Operator::Or, right }) => negate(*left).and(negate(*right)),
         other => Expr::Not(Box::new(other)),
     }
 }
 
 fn comparison(call: Call, operator: Operator) -> Result<Typed> {
     let [left, right] = call.take();
+    if operator == Operator::Eq && matches!(left.expr, Expr::InSubquery(_)) && right.expr == lit(false) {
+        return Ok(Typed::boolean(negate(left.expr)));
+    }
     compare(left, operator, right).map(Typed::boolean)
 }
 
@@ -140,5 +181,11 @@ fn membership(call: Call) -> Result<Typed> {
         Some(narrow) => (value, narrow),
         None => (value.cast(&common), list.into_iter().map(|member| member.cast(&common)).collect()),
     };
-    Ok(Typed::boolean(value.expr.in_list(list.into_iter().map(|member| member.expr).collect(), false)))
+    // DataFusion merges lists as if a null were a value like any other, so nulls are kept out of them.
+    let (nulls, list): (Vec<_>, Vec<_>) =
+        list.into_iter().partition(|member| member.as_literal().is_some_and(|member| member.is_null()));
+    let found =
+        (!list.is_empty()).then(|| value.expr.in_list(list.into_iter().map(|member| member.expr).collect(), false));
+    let unknown = (!nulls.is_empty()).then(|| Typed::null(&DataType::Boolean).expr);
+    Ok(Typed::boolean(connect(Operator::Or, found.into_iter().chain(unknown))))
 }

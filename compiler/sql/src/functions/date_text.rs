@@ -32,7 +32,11 @@ pub const FUNCTIONS: &[Function] = &[
     Function("to_timestamp_ntz(value, [string]) -> timestamp_ntz", Built(|call| read(call, LOCAL_TIMESTAMP))),
     Function(
         "unix_timestamp or to_unix_timestamp(value, [string = 'yyyy-MM-dd HH:mm:ss']) -> bigint",
-        Built(|call| Ok(apply("to_timestamp", call.args)?.cast(&Int64))),
+        // Unlike a cast, this rounds toward 1970.
+        Built(|call| {
+            let args = vec![apply("to_timestamp", call.args)?];
+            Call { name: call.name, args }.kernel(Int64, |args| args.map(|at: i64| at / SECOND))
+        }),
     ),
 ];
 

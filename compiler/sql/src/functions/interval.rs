@@ -148,14 +148,14 @@ pub fn arithmetic(name: &'static str, operation: Operation, left: Typed, right: 
             kernel([left, right.cast(&a)], a, arithmetic::kernel(operation)).with_units(units)
         }
         Add | Subtract if a == Utf8 && b == YEAR_MONTH => return Ok(None),
- Add | Subtract if types::is_interval(&b) && (types::is_datetime(&a) || matches!(a, Utf8 | Null)) => {
+        Add | Subtract if types::is_interval(&b) && (types::is_datetime(&a) || matches!(a, Utf8 | Null)) => {
             moved(name, left, right, operation == Subtract)
         }
         Add if (types::is_interval(&a) && !types::is_interval(&b)) || (b == Date32 && !a.is_temporal()) => {
             return arithmetic(name, operation, right, left);
         }
+        Add if types::is_datetime(&a) && b == Null => Typed::null(&if a == Date32 { types::timestamp() } else { a }),
         Add if a == Date32 && !b.is_temporal() => apply("date_add", [left, right])?,
-        Add if types::is_datetime(&a) && b == Null => Typed::null(&a),
         Subtract if a == Date32 && b.is_numeric() => apply("date_sub", [left, right])?,
         Subtract => {
             let Some(common) = coerce::common(&a, &b).filter(types::is_datetime) else { return Ok(None) };

@@ -27,8 +27,7 @@ const LINE_BREAKS: &str = r"\n\r\x{85}\x{2028}\x{2029}";
 pub fn compile(pattern: &str) -> Result<Regex> {
     let invalid =
         |why: &dyn std::fmt::Display| fault!("'{pattern}' is not a regular expression that medal reads: {why}");
-    let translated =
-        Translation::default().run(pattern).ok_or_else(|| invalid(&"an escape is unfinished or unknown"))?;
+    let translated = Translation::default().run(pattern).map_err(|why| invalid(&why))?;
     Regex::new(&translated).map_err(|error| invalid(&error))
 }
 
@@ -41,12 +40,16 @@ struct Translation {
 }
 
 impl Translation {
-    fn run(mut self, pattern: &str) -> Option<String> {
+    fn run(mut self, pattern: &str) -> Result<String, &'static str> {
         let mut rest = pattern;
         while let Some(next) = rest.chars().next() {
             rest = &rest[next.len_utf8()..];
             match next {
-                '\\' => rest = self.escape(rest)?,
+                '\\' => rest = self.escape(rest).ok_or("an escape is unfinished or unknown")?,
+                _ if self.keeps_case(next) && self.classes > 0 => {
+                    return Err("(?i) leaves out letters beyond ASCII, and one is in a class; write (?iu)");
+                }
+                _ if self.keeps_case(next) => self.text.push_str(&format!("(?-i:{next})")),
                 '[' => {
                     self.classes += 1;
                     self.text.push('[');
@@ -70,7 +73,13 @@ impl Translation {
                 _ => self.text.push(next),
             }
         }
-        Some(self.text)
+        Ok(self.text)
+    }
+
+    /// Java's `(?i)` is for ASCII alone, unless a flag for Unicode comes with it.
+    fn keeps_case(&self, letter: char) -> bool {
+        let has_case = !letter.is_ascii() && (letter.is_lowercase() || letter.is_uppercase());
+        has_case && self.flags.contains('i') && !self.flags.contains(['u', 'U'])
     }
 
     fn literal(&mut self, letter: char) {

@@ -124,6 +124,7 @@ fn options(map: Option<&Typed>) -> Result<[Typed; 4]> {
         match (name.to_lowercase().as_str(), value.to_lowercase().as_str()) {
             ("ignorenullfields", flag @ ("true" | "false")) => literals[0] = Typed::literal(flag == "false"),
             ("mode", mode @ ("permissive" | "failfast")) => literals[1] = Typed::literal(mode == "failfast"),
+            ("timezone", "utc") | ("multiline", _) => {}
             (option @ ("dateformat" | "timestampformat"), _) => {
                 DatePattern::for_writing(value)?;
                 literals[if option == "dateformat" { 2 } else { 3 }] = Typed::literal(value);

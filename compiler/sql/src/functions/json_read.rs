@@ -55,6 +55,7 @@ impl<'a> Json<'a> {
                 match word {
                     "null" => Value::Null,
                     "true" | "false" => Value::Boolean,
+                    "NaN" | "Infinity" | "+Infinity" | "-Infinity" => Value::String(word.into()),
                     _ => {
                         serde_json::from_str::<serde_json::Number>(word).ok()?;
                         if word.contains(['.', 'e', 'E']) { Value::Fraction } else { Value::Integer }

@@ -76,6 +76,9 @@ fn of(call: Call) -> Result<Typed> {
         return Err(SqlError::mistyped("`map` takes a value after each key"));
     }
     let side = |first| array::of(call.args.iter().skip(first).step_by(2).cloned().collect());
+    if call.args.iter().step_by(2).any(|key| key.data_type == Null) {
+        return Err(SqlError::mistyped("a map's key cannot be null"));
+    }
     from_arrays(Call { name: "map", args: vec![side(0)?, side(1)?] })
 }
 

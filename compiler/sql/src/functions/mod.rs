@@ -117,8 +117,8 @@ const FAMILIES: [(&str, &[&[Function]]); 14] = [
     ("Only in `medal query`", &[volatile::FUNCTIONS]),
 ];
 
-/// Names from other dialects, and what Spark calls the same thing.
-const ADVICE: [(&str, &str); 20] = [
+/// Names from other dialects, and Spark's own that are not offered, with what does the same.
+const ADVICE: &[(&str, &str)] = &[
     ("getdate", "@loaddatetime"),
     ("sysdate", "@loaddatetime"),
     ("iif", "if(condition, a, b)"),
@@ -139,6 +139,12 @@ const ADVICE: [(&str, &str); 20] = [
     ("group_concat", "listagg(value, separator)"),
     ("array_length", "size(array)"),
     ("monotonically_increasing_id", "a hash of the business key, or row_number()"),
+    ("from_csv", "split(text, ','), and cast each part"),
+    ("to_csv", "concat_ws(',', …)"),
+    ("window", "date_trunc(unit, time), and group by that"),
+    ("time_bucket", "date_trunc(unit, time)"),
+    ("identifier", "the name itself"),
+    ("input_file_name", "a {COLUMN} in the source's `files`"),
 ];
 
 pub struct Entry {

@@ -27,10 +27,12 @@ pub fn grouped(digits: &str, size: usize) -> String {
     digits.chars().enumerate().flat_map(commas).collect()
 }
 
-/// A pattern of Java's `DecimalFormat`, without exponents or a part for negative numbers.
+/// A pattern of Java's `DecimalFormat`, without exponents.
 struct JavaPattern<'a> {
     prefix: &'a str,
     suffix: &'a str,
+    /// The prefix and suffix of negative numbers, from after a `;`.
+    negative: Option<(&'a str, &'a str)>,
     whole_digits: usize,
     group: usize,
     places: std::ops::RangeInclusive<usize>,
@@ -39,6 +41,14 @@ struct JavaPattern<'a> {
 impl<'a> JavaPattern<'a> {
     fn new(pattern: &'a str) -> Option<Self> {
         let pattern = if pattern.is_empty() { "#,##0" } else { pattern };
+        if let Some((positive, negative)) = pattern.split_once(';').filter(|(_, rest)| !rest.contains(';')) {
+            let negative = Self::new(negative).map(|own| (own.prefix, own.suffix))?;
+            let positive = Self::new(positive)?;
+            return Some(Self {
+                negative: Some(negative).filter(|own| *own != (positive.prefix, positive.suffix)),
+                ..positive
+            });
+        }
         let is_digit = |symbol| "#0,.".contains(symbol);
         let (start, end) = (pattern.find(is_digit)?, pattern.rfind(is_digit)? + 1);
         let (whole, fraction) = pattern[start..end].split_once('.').unwrap_or((&pattern[start..end], ""));
@@ -50,6 +60,7 @@ impl<'a> JavaPattern<'a> {
         plain.then(|| Self {
             prefix: &pattern[..start],
             suffix: &pattern[end..],
+            negative: None,
             whole_digits,
             group: whole.rsplit_once(',').map_or(0, |(_, last)| last.len()),
             places: fraction.matches('0').count()..=fraction.len(),
@@ -66,8 +77,12 @@ impl<'a> JavaPattern<'a> {
         let fraction = format!("{:0<1$}", fraction.trim_end_matches('0'), *self.places.start());
         let whole =
             format!("{:0>1$}", whole.trim_start_matches('0'), self.whole_digits.max(usize::from(fraction.is_empty())));
-        let (sign, point) = (if negative { "-" } else { "" }, if fraction.is_empty() { "" } else { "." });
-        [sign, self.prefix, &grouped(&whole, self.group), point, &fraction, self.suffix].concat()
+        let (sign, (prefix, suffix)) = match self.negative {
+            Some(own) if negative => ("", own),
+            _ => (if negative { "-" } else { "" }, (self.prefix, self.suffix)),
+        };
+        let point = if fraction.is_empty() { "" } else { "." };
+        [sign, prefix, &grouped(&whole, self.group), point, &fraction, suffix].concat()
     }
 }
 
@@ -76,7 +91,7 @@ fn format_number(call: Call) -> Result<Typed> {
         return call.kernel(Utf8, |args| {
             let patterns = args.reader::<&str>(1)?;
             formatted(args, |row| {
-                let unknown = |text| fault!("format_number takes a pattern of # 0 , . and %, not '{text}'");
+                let unknown = |text| fault!("format_number takes a pattern of # 0 , . % and ;, not '{text}'");
                 patterns(row).map(|text| JavaPattern::new(text).ok_or_else(|| unknown(text))).transpose()
             })
         });
@@ -88,6 +103,7 @@ fn format_number(call: Call) -> Result<Typed> {
             Ok(places.map(|places| JavaPattern {
                 prefix: "",
                 suffix: "",
+                negative: None,
                 whole_digits: 1,
                 group: 3,
                 places: places..=places,
@@ -145,7 +161,6 @@ struct Picture {
     whole: String,
     /// The number of digits after the point, if there is a point.
     places: Option<usize>,
-    trailing_dollar: bool,
     trailing: Option<Sign>,
 }
 
@@ -157,7 +172,7 @@ impl Picture {
         let (text, leading) = front.unwrap_or((&text, None));
         let (text, trailing) =
             signs.iter().find_map(|(mark, sign)| Some((text.strip_suffix(mark)?, Some(*sign)))).unwrap_or((text, None));
-        let digits = text.strip_prefix('$').or(text.strip_suffix('$')).unwrap_or(text);
+        let digits = text.strip_prefix('$').unwrap_or(text);
         let (whole, fraction) =
             digits.split_once('.').map_or((digits, None), |(whole, fraction)| (whole, Some(fraction)));
         let only_digits = |part: &str| part.bytes().all(|digit| matches!(digit, b'0' | b'9'));
@@ -166,7 +181,6 @@ impl Picture {
             dollar: text.starts_with('$'),
             whole: whole.to_owned(),
             places: fraction.map(str::len),
-            trailing_dollar: text.ends_with('$'),
             trailing,
         };
         let valid = (whole.is_empty() || whole.split(',').all(|group| !group.is_empty() && only_digits(group)))
@@ -202,7 +216,10 @@ impl Picture {
             let padding = if group.starts_with('0') { '0' } else { ' ' };
             reversed.extend(group.chars().map(|_| if overflows { '#' } else { digits.next().unwrap_or(padding) }));
         }
-        if reversed.starts_with(' ') && fraction.is_empty() {
+        // A space before the point becomes a 0, unless a sign has moved up to the point.
+        let opens = self.leading.is_some() || self.trailing == Some(Sign::Brackets);
+        let has_sign = !self.dollar && (opens && value < 0 || self.leading == Some(Sign::Both));
+        if reversed.starts_with(' ') && self.places.is_some() && !has_sign {
             reversed.replace_range(..1, "0");
         }
         let mut body: String = reversed.chars().rev().collect();
@@ -216,7 +233,7 @@ impl Picture {
     }
 
     fn signed(&self, mut body: String, negative: bool) -> String {
-        body = [if self.dollar { "$" } else { "" }, &body, if self.trailing_dollar { "$" } else { "" }].concat();
+        body = [if self.dollar { "$" } else { "" }, &body].concat();
         let (before, after) = match (self.leading, self.trailing, negative) {
             (Some(_), _, true) => ("-", ""),
             (Some(Sign::Both), ..) => ("+", ""),
@@ -246,8 +263,7 @@ impl Picture {
         } else if let Some(rest) = self.trailing.and_then(|sign| text.strip_suffix(marks(sign))) {
             (negative, text) = (text.ends_with('-'), rest);
         }
-        text = if self.dollar { text.strip_prefix('$')? } else { text };
-        text = if self.trailing_dollar { text.strip_suffix('$')? } else { text }.trim();
+        text = if self.dollar { text.strip_prefix('$')? } else { text }.trim();
         let (whole, fraction) = text.split_once('.').filter(|_| self.places.is_some()).unwrap_or((text, ""));
         let (mut given, mut fits) = (whole.rsplit(',').peekable(), fraction.len() <= self.places.unwrap_or(0));
         for group in self.whole.rsplit(',') {

@@ -76,10 +76,12 @@ fn like(call: Call) -> Result<Typed> {
     if escape.as_text().is_none_or(|escape| escape.chars().count() != 1) {
         return Err(SqlError::mistyped("the escape of `like` must be one character"));
     }
-    if pattern.as_text().is_some_and(|pattern| !pattern.contains('\\')) && escape.as_text() == Some("\\") {
-        return Ok(Typed::boolean(Expr::Like(Like::new(false, text.expr.into(), pattern.expr.into(), None, folds))));
-    } else if folds {
+    let is_plain = pattern.as_text().is_some_and(|pattern| !pattern.contains('\\')) && escape.as_text() == Some("\\");
+    if folds {
         (text, pattern) = (apply("lower", [text])?, apply("lower", [pattern])?);
+    }
+    if is_plain {
+        return Ok(Typed::boolean(Expr::Like(Like::new(false, text.expr.into(), pattern.expr.into(), None, false))));
     }
     Ok(Typed::kernel("like", [text, pattern, escape], Boolean, Nulls::Passed, |args| {
         let mut memo = Memo::new();

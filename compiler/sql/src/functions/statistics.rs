@@ -51,6 +51,18 @@ pub const FUNCTIONS: &[Function] = &[
     Function("regr_count(double, double) -> bigint", Aggregate(|call, group| Ok(group.count(call.args)))),
     Function("regr_avgx(double, double) -> double?", Aggregate(|call, group| Pairs::new(call, group)?.mean(1))),
     Function("regr_avgy(double, double) -> double?", Aggregate(|call, group| Pairs::new(call, group)?.mean(0))),
+    Function(
+        "regr_sxx(double, double) -> double?",
+        Aggregate(|call, group| Pairs::new(call, group)?.summed(|pairs| pairs.variance(1))),
+    ),
+    Function(
+        "regr_syy(double, double) -> double?",
+        Aggregate(|call, group| Pairs::new(call, group)?.summed(|pairs| pairs.variance(0))),
+    ),
+    Function(
+        "regr_sxy(double, double) -> double?",
+        Aggregate(|call, group| Pairs::new(call, group)?.summed(Pairs::xy)),
+    ),
     Function("regr_slope(double, double) -> double?", Aggregate(|call, group| Pairs::new(call, group)?.slope())),
     Function(
         "regr_intercept(double, double) -> double?",
@@ -145,6 +157,10 @@ impl Pairs {
         super::aggregate::average(Call { name: "avg", args: vec![self.sides[side].clone()] }, self.group.clone())
     }
 
+    fn summed(&self, mean: fn(&Self) -> Typed) -> Result<Typed> {
+        apply("*", [mean(self), self.group.count(vec![self.sides[0].clone()])])
+    }
+
     fn correlation(&self) -> Result<Typed> {
         let single = apply("<", [self.group.count(vec![self.sides[0].clone()]), Typed::literal(2)])?;
         let scale = apply("sqrt", [apply("*", [self.variance(0), self.variance(1)])?])?;
@@ -193,7 +209,7 @@ fn percentile(group: &Group, value: &Typed, fraction: Typed, compute: Compute) -
     let ascending = Typed::literal(group.order.first().is_none_or(|(_, sort)| sort.asc));
     let name = if std::ptr::fn_addr_eq(compute, continuous as Compute) { "percentile_cont" } else { "percentile_disc" };
     let args = [values, Typed::literal(constant).implicit(&Float64)?, ascending];
-    Ok(Typed::kernel(name, args, value.data_type.clone(), Nulls::Maybe, compute))
+    Ok(Typed::kernel(name, args, value.data_type.clone(), Nulls::Maybe, compute).with_units(value.units))
 }
 
 fn ranked(elements: &Elements, (span, fraction, ascending): (Span, f64, bool)) -> Computed<Vec<usize>> {
@@ -243,5 +259,6 @@ fn mode(call: Call, group: Group) -> Result<Typed> {
             let runs = places.chunk_by(|a, b| elements.key(*a) == elements.key(*b));
             Ok(runs.rev().max_by_key(|run| run.len()).map(|run| run[0]))
         })
-    }))
+    })
+    .with_units(value.units))
 }

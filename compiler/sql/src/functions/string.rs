@@ -1,7 +1,7 @@
 //! Strings. Positions and lengths count characters, from 1.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, StringArray};
 use datafusion::arrow::buffer::{NullBuffer, OffsetBuffer};
@@ -30,8 +30,14 @@ pub const FUNCTIONS: &[Function] = &[
     ),
     Function("octet_length(value) -> int", Built(|call| of_bytes(call, |args| args.map(|b: &[u8]| b.len() as i32)))),
     Function("bit_length(value) -> int", Built(|call| of_bytes(call, |args| args.map(|b: &[u8]| 8 * b.len() as i64)))),
-    Function("upper or ucase(string) -> string", Kernel(|args| args.map(str::to_uppercase))),
-    Function("lower or lcase(string) -> string", Kernel(|args| args.map(str::to_lowercase))),
+    Function(
+        "upper or ucase(string) -> string",
+        Kernel(|args| recased(args, str::make_ascii_uppercase, str::to_uppercase)),
+    ),
+    Function(
+        "lower or lcase(string) -> string",
+        Kernel(|args| recased(args, str::make_ascii_lowercase, str::to_lowercase)),
+    ),
     Function("initcap(string) -> string", Kernel(|args| args.write(initcap))),
     Function("trim([characters], string) -> string", Built(|call| trim(call, |args| trimmed(args, true, true)))),
     Function("ltrim([characters], string) -> string", Built(|call| trim(call, |args| trimmed(args, true, false)))),
@@ -57,16 +63,7 @@ pub const FUNCTIONS: &[Function] = &[
             })
         }),
     ),
-    Function(
-        "replace(string, string, [string = '']) -> string",
-        Kernel(|args| {
-            args.map(
-                |(text, old, new): (&str, &str, &str)| {
-                    if old.is_empty() { text.to_owned() } else { text.replace(old, new) }
-                },
-            )
-        }),
-    ),
+    Function("replace(string, string, [string = '']) -> string", Kernel(|args| args.write(replace))),
     Function("translate(string, string, string) -> string", Kernel(|args| args.write(translate))),
     Function("overlay(string, string, int, [int = -1]) -> string", Kernel(|args| args.map(overlay))),
     Function("substring_index(string, string, int) -> string", Kernel(|args| args.map(substring_index))),
@@ -184,18 +181,45 @@ fn concat_ws(call: Call) -> Result<Typed> {
     })
 }
 
-fn initcap(text: &str, capitalized: &mut String) -> Computed<()> {
-    let mut starts_word = true;
-    for letter in text.to_lowercase().chars() {
-        if starts_word {
-            let mut upper = letter.to_uppercase();
-            capitalized.extend(upper.next());
-            capitalized.extend(upper.flat_map(char::to_lowercase));
+/// ASCII text, which most is, changes case where it lies.
+fn recased(args: &Args, in_place: fn(&mut str), any: fn(&str) -> String) -> Computed<ArrayRef> {
+    args.write(|text: &str, recased| {
+        if text.is_ascii() {
+            recased.push_str(text);
+            in_place(recased);
         } else {
-            capitalized.push(letter);
+            recased.push_str(&any(text));
         }
-        starts_word = letter == ' ';
+        Ok(())
+    })
+}
+
+fn initcap(text: &str, capitalized: &mut String) -> Computed<()> {
+    for word in text.split_inclusive(' ') {
+        let Some(first) = word.chars().next() else { continue };
+        match first {
+            // Each of these digraphs has three forms in a row, and the middle one starts a word.
+            'Ǆ'..='ǌ' => capitalized.push(['ǅ', 'ǈ', 'ǋ'][(first as usize - 'Ǆ' as usize) / 3]),
+            'Ǳ'..='ǳ' => capitalized.push('ǲ'),
+            _ => capitalized
+                .extend(first.to_uppercase().take(1).chain(first.to_uppercase().skip(1).flat_map(char::to_lowercase))),
+        }
+        if word.is_ascii() {
+            capitalized.extend(word[1..].chars().map(|letter| letter.to_ascii_lowercase()));
+        } else {
+            capitalized.extend(word.to_lowercase().chars().skip(first.to_lowercase().len()));
+        }
     }
+    Ok(())
+}
+
+fn replace((text, old, new): (&str, &str, &str), replaced: &mut String) -> Computed<()> {
+    let mut done = 0;
+    for (start, _) in text.match_indices(old).filter(|_| !old.is_empty()) {
+        replaced.extend([&text[done..start], new]);
+        done = start + old.len();
+    }
+    replaced.push_str(&text[done..]);
     Ok(())
 }
 
@@ -354,12 +378,17 @@ fn mask(
         let replacement = match letter {
             _ if letter.is_uppercase() => upper,
             _ if letter.is_lowercase() => lower,
-            _ if letter.is_ascii_digit() => digit,
+            _ if letter.is_ascii_digit() || letter.is_numeric() && is_decimal_digit(letter) => digit,
             _ => other,
         };
         masked.push_str(replacement.unwrap_or(letter.encode_utf8(&mut [0; 4])));
     }
     Ok(())
+}
+
+fn is_decimal_digit(letter: char) -> bool {
+    static DIGIT: LazyLock<Option<regex::Regex>> = LazyLock::new(|| regex::Regex::new(r"\d").ok());
+    DIGIT.as_ref().is_some_and(|digit| digit.is_match(letter.encode_utf8(&mut [0; 4])))
 }
 
 fn luhn(text: &str) -> bool {

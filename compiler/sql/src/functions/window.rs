@@ -14,9 +14,12 @@ use crate::typed::{Typed, choice};
 
 pub const FUNCTIONS: &[Function] = &[
     Function("row_number() -> int", Window(|_, over| Ok(over.counting(row_number::row_number_udwf(), vec![])))),
-    Function("rank() -> int", Window(|_, over| Ok(over.counting(rank::rank_udwf(), vec![])))),
-    Function("dense_rank() -> int", Window(|_, over| Ok(over.counting(rank::dense_rank_udwf(), vec![])))),
-    Function("percent_rank() -> double", Window(|_, over| Ok(over.call(rank::percent_rank_udwf(), vec![], Float64)))),
+    Function("rank([value], ...) -> int", Window(|_, over| Ok(over.counting(rank::rank_udwf(), vec![])))),
+    Function("dense_rank([value], ...) -> int", Window(|_, over| Ok(over.counting(rank::dense_rank_udwf(), vec![])))),
+    Function(
+        "percent_rank([value], ...) -> double",
+        Window(|_, over| Ok(over.call(rank::percent_rank_udwf(), vec![], Float64))),
+    ),
     Function("cume_dist() -> double", Window(|_, over| Ok(over.call(cume_dist::cume_dist_udwf(), vec![], Float64)))),
     Function(
         "ntile([int = 1]) -> int",

@@ -106,7 +106,8 @@ fn hash(blocks: &mut Blocks) {
         }
         state = [h, a, b, c, d, e, f, g];
         if round < 48 {
-            let (early, middle, late) = (schedule[(round + 1) % 16], schedule[(round + 9) % 16], schedule[(round + 14) % 16]);
+            let (early, middle, late) =
+                (schedule[(round + 1) % 16], schedule[(round + 9) % 16], schedule[(round + 14) % 16]);
             for lane in 0..LANES {
                 let (early, late) = (early[lane], late[lane]);
                 words[lane] = (early.rotate_right(7) ^ early.rotate_right(18) ^ (early >> 3))

@@ -106,6 +106,8 @@ pub struct NamedQuery {
     pub name: Name,
     pub columns: Vec<Name>,
     pub query: Query,
+    /// `max recursion level`
+    pub max_levels: Option<u32>,
 }
 
 #[derive(Debug, Clone)]

@@ -32,11 +32,15 @@ impl Parser<'_> {
         Ok(self.node(start, kind))
     }
 
-    pub fn argument(&mut self) -> Result<Expr> {
-        let start = self.span().start;
+    fn refuse_named_argument(&self) -> Result<()> {
         if self.word(1) == "=>" {
             return Err(SqlError::unsupported("a named argument").at(&self.span()).help("give the arguments in order"));
         }
+        Ok(())
+    }
+
+    pub fn argument(&mut self) -> Result<Expr> {
+        let start = self.span().start;
         let value = self.expression()?;
         Ok(match self.alias()? {
             Some(name) => self.node(start, Kind::Named(Box::new(value), name)),
@@ -48,6 +52,7 @@ impl Parser<'_> {
         if self.sees(")") {
             return Ok(());
         }
+        self.refuse_named_argument()?;
         let has_unit = self.word(1) == "," && (Unit::named(self.word(0)).is_some() || self.word(0) == "dayofyear");
         match call.name.text.as_str() {
             "struct" => call.args = self.list(Self::argument)?,
@@ -92,9 +97,7 @@ impl Parser<'_> {
 
     fn more_arguments(&mut self, call: &mut Call, separators: &[&'static str]) -> Result<()> {
         while self.take_any(separators).is_some() {
-            if self.word(1) == "=>" {
-                self.argument()?;
-            }
+            self.refuse_named_argument()?;
             call.args.push(self.expression()?);
         }
         Ok(())

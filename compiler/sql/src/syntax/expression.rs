@@ -9,7 +9,7 @@ use crate::error::{Result, SqlError};
 
 /// Binary operators, from the loosest to the tightest. Shifts are two or three tokens, as `>>` also closes a type.
 const LEVELS: [&[&str]; 7] = [
-    &["<=>", "<=", ">=", "<>", "!=", "==", "=", "<", ">"],
+    &["<=>", "<=", ">=", "<>", "!=", "==", "=", "<", ">", "! <", "! >"],
     &["|"],
     &["^"],
     &["&"],
@@ -147,6 +147,8 @@ impl Parser<'_> {
             let name = match operator {
                 "!=" => "<>",
                 "==" => "=",
+                "! <" => ">=",
+                "! >" => "<=",
                 "< <" => "shiftleft",
                 "> >" => "shiftright",
                 "> > >" => "shiftrightunsigned",

@@ -36,6 +36,9 @@ impl Parser<'_> {
                 self.at += 2;
                 typed(&word, &text)
             }
+            (Lexeme::Word(word), Lexeme::Text(_)) if word == "time" => {
+                Err(SqlError::unsupported("the type `time`").help("compare date_format(…, 'HH:mm:ss') with a string"))
+            }
             _ if self.take("null") => Ok(ScalarValue::Null),
             _ if self.take("true") => Ok(true.into()),
             _ if self.take("false") => Ok(false.into()),

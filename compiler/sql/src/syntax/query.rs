@@ -26,7 +26,7 @@ impl Parser<'_> {
                 self.text()?;
             }
             self.skip("as");
-            views.push(NamedQuery { name, columns, query: self.query()? });
+            views.push(NamedQuery { name, columns, query: self.query()?, max_levels: None });
             if !self.skip(";") {
                 return Err(self.expected("`;` and then a query"));
             }
@@ -69,8 +69,9 @@ impl Parser<'_> {
                 recursive = parser.word(1) != "as" && parser.take("recursive");
                 with = parser.list(|parser| {
                     let (name, columns) = (parser.name()?, parser.column_names()?);
+                    let max_levels = parser.take("max recursion level").then(|| parser.size()).transpose()?;
                     parser.skip("as");
-                    Ok(NamedQuery { name, columns, query: parser.bracketed(Self::query)? })
+                    Ok(NamedQuery { name, columns, query: parser.bracketed(Self::query)?, max_levels })
                 })?;
             }
             let body = parser.sets(&["union", "except", "minus"], |parser| parser.sets(&["intersect"], Self::term))?;

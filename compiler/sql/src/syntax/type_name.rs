@@ -71,6 +71,7 @@ impl Parser<'_> {
                 return Err(match word.as_str() {
                     "text" | "nvarchar" | "nchar" | "str" | "uuid" | "uniqueidentifier" => error.help("write `string`"),
                     "datetime" | "datetime2" | "timestamptz" => error.help("write `timestamp`"),
+                    "time" => error.help("write `string` or `timestamp`"),
                     "bit" | "bool" => error.help("write `boolean`"),
                     "money" | "number" => error.help("write `decimal(19,4)`, or the precision and scale you need"),
                     _ => error.suggest(&word, NAMES),
@@ -86,7 +87,7 @@ impl Parser<'_> {
         Ok(value)
     }
 
-    fn size(&mut self) -> Result<u32> {
+    pub fn size(&mut self) -> Result<u32> {
         let size = if let Lexeme::Number(digits) = self.peek(0) { digits.parse().ok() } else { None };
         let size = size.ok_or_else(|| self.expected("a whole number"))?;
         self.at += 1;

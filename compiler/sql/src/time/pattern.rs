@@ -1,10 +1,9 @@
 //! Java's date patterns, as Spark restricts them: reading a pattern, and writing a time with it.
 
-use std::fmt::Write;
-
 use chrono::{Datelike, NaiveDateTime, Timelike};
 
 use super::{DAY_NAMES, MONTH_NAMES};
+use crate::cast::number::write_padded;
 use crate::error::{Result, SqlError};
 
 /// A date pattern in Spark's letters, such as `yyyy-MM-dd HH:mm:ss`.
@@ -114,8 +113,7 @@ fn check(pattern: &str, letter: char, count: usize) -> Result<()> {
 
 fn write_year(year: i32, count: usize, text: &mut String) {
     if count == 2 {
-        let _ = write!(text, "{:02}", year.abs() % 100);
-        return;
+        return write_padded(year.unsigned_abs() % 100, 2, text);
     }
     let too_long = count >= 4 && i64::from(year) >= 10_i64.pow(count as u32);
     let sign = if year < 0 {
@@ -125,7 +123,8 @@ fn write_year(year: i32, count: usize, text: &mut String) {
     } else {
         ""
     };
-    let _ = write!(text, "{sign}{:0count$}", year.abs());
+    text.push_str(sign);
+    write_padded(year.unsigned_abs(), count, text);
 }
 
 fn write_field(time: NaiveDateTime, letter: char, count: usize, text: &mut String) {
@@ -161,8 +160,7 @@ fn write_field(time: NaiveDateTime, letter: char, count: usize, text: &mut Strin
                 's' => time.second(),
                 _ => time.nanosecond() / 10_u32.pow(9 - count as u32),
             };
-            let _ = write!(text, "{number:0count$}");
-            return;
+            return write_padded(number, count, text);
         }
     };
     text.push_str(word);

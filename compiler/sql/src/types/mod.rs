@@ -138,3 +138,12 @@ pub(crate) fn quoted(name: &str) -> String {
     let plain = name.chars().all(|c| c.is_alphanumeric() || c == '_') && name.starts_with(|c: char| !c.is_numeric());
     if plain { name.to_owned() } else { format!("`{}`", name.replace('`', "``")) }
 }
+
+pub(crate) fn holds_interval(data_type: &DataType) -> bool {
+    let holds = |part: &DataType| is_interval(part) || holds_interval(part);
+    match data_type {
+        DataType::List(part) | DataType::Map(part, _) => holds(part.data_type()),
+        DataType::Struct(fields) => fields.iter().any(|field| holds(field.data_type())),
+        _ => false,
+    }
+}

@@ -53,14 +53,19 @@ async fn a_row_that_fails_is_named() {
         ("cast(m as decimal(2,1))", "12.50 does not fit in decimal(2,1)"),
         ("to_date(s, 'dd/MM/yyyy')", "'n/a' does not match the pattern 'dd/MM/yyyy'"),
     ] {
-        let error = run(&format!("select {value} from values (2147483647, 12.50, 'n/a') t(i, m, s)")).await.unwrap_err();
+        let error =
+            run(&format!("select {value} from values (2147483647, 12.50, 'n/a') t(i, m, s)")).await.unwrap_err();
         assert!(error.contains(says), "{error}");
     }
 }
 
 /// SQL of each shape that grows, at a size.
 fn shapes(size: usize) -> Vec<String> {
-    let chain = |link: &str| (1..=size).map(|n| link.replace("NEXT", &n.to_string()).replace("LAST", &(n - 1).to_string())).collect::<String>();
+    let chain = |link: &str| {
+        (1..=size)
+            .map(|n| link.replace("NEXT", &n.to_string()).replace("LAST", &(n - 1).to_string()))
+            .collect::<String>()
+    };
     vec![
         format!("select {}x{} from values (1) t(x)", "abs(".repeat(size), ")".repeat(size)),
         format!("select {}1{}", "(".repeat(size), ")".repeat(size)),
@@ -74,8 +79,14 @@ fn shapes(size: usize) -> Vec<String> {
     ]
 }
 
-#[tokio::test]
-async fn deep_sql_runs_within_the_limits() {
+/// DataFusion recurses without growing its stack, so this runs on as large a one as `medal` gives its threads.
+#[test]
+fn deep_sql_runs_within_the_limits() {
+    let run = || tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(run_deep_sql());
+    std::thread::Builder::new().stack_size(64 << 20).spawn(run).unwrap().join().unwrap();
+}
+
+async fn run_deep_sql() {
     for sql in shapes(90) {
         assert_eq!(run(&sql).await.map(|(_, rows)| rows.len()), Ok(1), "{sql}");
     }

@@ -12,25 +12,37 @@ use datafusion::prelude::SessionConfig;
 use medal_sql::{DatePattern, Query, Scope, SqlError, parse, parse_type, type_name};
 
 fn customer() -> Schema {
-    let columns = [("Id", "int"), ("Name", "string"), ("Credit Limit.EUR", "decimal(18,2)"), ("Sys_ValidFrom", "timestamp")];
+    let columns =
+        [("Id", "int"), ("Name", "string"), ("Credit Limit.EUR", "decimal(18,2)"), ("Sys_ValidFrom", "timestamp")];
     Schema::new(columns.map(|(name, kind)| Field::new(name, parse_type(kind).unwrap(), name == "Name")).to_vec())
 }
 
 /// Plans a mapping over `silver.customer`.
 pub fn mapping(sql: &str) -> Result<Query, Vec<SqlError>> {
     let time = Arc::new(Field::new("", parse_type("timestamp").unwrap(), false));
-    let parameters = BTreeMap::from([("loaddatetime".into(), Expr::Placeholder(Placeholder::new_with_field("$t".into(), Some(time))))]);
+    let parameters = BTreeMap::from([(
+        "loaddatetime".into(),
+        Expr::Placeholder(Placeholder::new_with_field("$t".into(), Some(time))),
+    )]);
     let table = |schema: &str, name: &str| ((schema, name) == ("silver", "customer")).then(|| Arc::new(customer()));
-    medal_sql::plan_query(&parse(sql).map_err(|error| vec![error])?, &Scope { table: &table, parameters: &parameters, deterministic: true })
+    medal_sql::plan_query(
+        &parse(sql).map_err(|error| vec![error])?,
+        &Scope { table: &table, parameters: &parameters, deterministic: true },
+    )
 }
 
 #[test]
 fn a_plan_has_the_spelled_names_and_sparks_types() {
-    let query = mapping("select c.*, c.`credit limit.eur` * 2 as Twice, coalesce(NAME, '?') Shown from SILVER.Customer c").unwrap();
+    let query =
+        mapping("select c.*, c.`credit limit.eur` * 2 as Twice, coalesce(NAME, '?') Shown from SILVER.Customer c")
+            .unwrap();
     assert_eq!(query.names, ["Id", "Name", "Credit Limit.EUR", "Sys_ValidFrom", "Twice", "Shown"]);
     let fields = query.plan.schema().fields();
     assert_eq!(type_name(fields[4].data_type()), "decimal(20,2)");
-    assert_eq!(fields.iter().map(|field| field.is_nullable()).collect::<Vec<_>>(), [false, true, false, false, false, false]);
+    assert_eq!(
+        fields.iter().map(|field| field.is_nullable()).collect::<Vec<_>>(),
+        [false, true, false, false, false, false]
+    );
 }
 
 #[test]
@@ -38,8 +50,16 @@ fn a_filter_keeps_its_columns_bare_and_placed() {
     let sql = "select 1 from silver.customer c where c.sys_validfrom <= @LoadDateTime and id = '7' and `credit limit.eur` > 0";
     let plan = mapping(sql).unwrap().plan;
     let LogicalPlan::Filter(filter) = plan.inputs()[0] else { panic!("{plan}") };
-    assert!(!filter.predicate.exists(|part| Ok(matches!(part, Expr::Cast(_) | Expr::ScalarFunction(_)))).unwrap(), "{plan}");
-    let mut uses: Vec<_> = filter.predicate.column_refs().into_iter().map(|column| &sql[medal_sql::column_span(column).unwrap()]).collect();
+    assert!(
+        !filter.predicate.exists(|part| Ok(matches!(part, Expr::Cast(_) | Expr::ScalarFunction(_)))).unwrap(),
+        "{plan}"
+    );
+    let mut uses: Vec<_> = filter
+        .predicate
+        .column_refs()
+        .into_iter()
+        .map(|column| &sql[medal_sql::column_span(column).unwrap()])
+        .collect();
     uses.sort();
     assert_eq!(uses, ["`credit limit.eur`", "c.sys_validfrom", "id"]);
 }
@@ -55,7 +75,10 @@ async fn joins_and_correlated_subqueries_are_hashed() {
         let state = medal_sql::session_state(SessionConfig::new(), Arc::default());
         let physical = state.create_physical_plan(&plan).await.unwrap();
         let shown = datafusion::physical_plan::displayable(&*physical).indent(false).to_string();
-        assert!(shown.contains("HashJoinExec") && !shown.contains("NestedLoop") && !shown.contains("CrossJoin"), "{shown}");
+        assert!(
+            shown.contains("HashJoinExec") && !shown.contains("NestedLoop") && !shown.contains("CrossJoin"),
+            "{shown}"
+        );
     }
 }
 
@@ -69,14 +92,20 @@ async fn temporary_views_come_before_the_query() {
 fn a_script_lists_its_tables() {
     let sql = "create temp view v as select * from Silver.A; with w as (select 1) select (select 1 from gold.`b` x) from v, w";
     let tables = parse(sql).unwrap().tables();
-    let tables: Vec<_> = tables.iter().map(|table| (&*table.schema, &*table.name, table.alias.as_deref(), &sql[table.span.clone()])).collect();
+    let tables: Vec<_> = tables
+        .iter()
+        .map(|table| (&*table.schema, &*table.name, table.alias.as_deref(), &sql[table.span.clone()]))
+        .collect();
     assert_eq!(tables, [("silver", "a", None, "Silver.A"), ("gold", "b", Some("x"), "gold.`b`")]);
 }
 
 #[test]
 fn only_a_change_of_meaning_changes_the_normal_form() {
     let same = |left: &str, right: &str| parse(left).unwrap().normalized() == parse(right).unwrap().normalized();
-    assert!(same("SELECT `A` AS b -- why\nFROM s.T AS t INNER JOIN s.u ON x != \"y\";", "select a b from s.t t join s.u on x<>'y'"));
+    assert!(same(
+        "SELECT `A` AS b -- why\nFROM s.T AS t INNER JOIN s.u ON x != \"y\";",
+        "select a b from s.t t join s.u on x<>'y'"
+    ));
     assert!(!same("select 'a'", "select 'A'"));
     assert!(!same("select 1.0", "select 1.00"));
     assert!(!same("select `null`", "select null"));
@@ -102,12 +131,17 @@ fn type_names_read_back() {
 
 #[test]
 fn store_assignment_is_ansi() {
-    let assigned = |from, to| medal_sql::store_assignment(col("x"), &parse_type(from).unwrap(), &parse_type(to).unwrap());
+    let assigned =
+        |from, to| medal_sql::store_assignment(col("x"), &parse_type(from).unwrap(), &parse_type(to).unwrap());
     assert_eq!(assigned("int", "int"), Some(col("x")));
-    for (from, to) in [("double", "int"), ("int", "string"), ("timestamp", "date"), ("void", "date"), ("array<int>", "array<bigint>")] {
+    for (from, to) in
+        [("double", "int"), ("int", "string"), ("timestamp", "date"), ("void", "date"), ("array<int>", "array<bigint>")]
+    {
         assert!(assigned(from, to).is_some(), "{from} to {to}");
     }
-    for (from, to) in [("string", "int"), ("string", "date"), ("boolean", "int"), ("int", "timestamp"), ("array<int>", "string")] {
+    for (from, to) in
+        [("string", "int"), ("string", "date"), ("boolean", "int"), ("int", "timestamp"), ("array<int>", "string")]
+    {
         assert!(assigned(from, to).is_none(), "{from} to {to}");
     }
 }

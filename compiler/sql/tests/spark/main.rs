@@ -1,6 +1,7 @@
 //! The tests of `medal-sql`, in one binary.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+mod allocations;
 mod faults;
 mod interface;
 mod manual;

@@ -43,8 +43,22 @@ fn no_two_functions_share_a_name() {
 #[tokio::test]
 async fn no_function_panics_on_odd_arguments() {
     let values = [
-        "null", "0", "-2147483648", "9223372036854775807", "-1.5", "double('nan')", "'é'", "''", "date'9999-12-31'",
-        "array(1, null)", "array()", "map('a', 1)", "struct(1)", "interval 1 day", "x'ff'", "true",
+        "null",
+        "0",
+        "-2147483648",
+        "9223372036854775807",
+        "-1.5",
+        "double('nan')",
+        "'é'",
+        "''",
+        "date'9999-12-31'",
+        "array(1, null)",
+        "array()",
+        "map('a', 1)",
+        "struct(1)",
+        "interval 1 day",
+        "x'ff'",
+        "true",
     ];
     let mut state = 1_usize;
     for name in names().into_iter().filter(|name| !name.contains(' ')) {
@@ -56,7 +70,10 @@ async fn no_function_panics_on_odd_arguments() {
             let sql = format!("select `{name}`({})", args.collect::<Vec<_>>().join(", "));
             let text = sql.clone();
             let outcome = tokio::spawn(async move { crate::run(&text).await }).await;
-            assert!(outcome.as_ref().is_ok_and(|answer| !answer.as_ref().is_err_and(|e| e.contains("Internal"))), "{sql}: {outcome:?}");
+            assert!(
+                outcome.as_ref().is_ok_and(|answer| !answer.as_ref().is_err_and(|e| e.contains("Internal"))),
+                "{sql}: {outcome:?}"
+            );
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Answers recorded from Spark, in `tests/recorded/*.jsonl`. `MEDAL_SQL_CASES` names another file to run instead.
 //!
 //! A case holds a query and either its columns and rows or the class of Spark's error. One that is marked `refused`
-//! must be refused here, although Spark answers it.
+//! must be refused here, although Spark answers it. One marked `differs` must give another answer, as the manual says.
 
 use std::path::{Path, PathBuf};
 
@@ -61,7 +61,12 @@ async fn check(files: Vec<PathBuf>) {
     for line in files.iter().map(|file| std::fs::read_to_string(file).unwrap()).collect::<String>().lines() {
         let case: Value = serde_json::from_str(line).unwrap();
         total += 1;
-        let verdict = tokio::spawn(judge(case.clone())).await.unwrap_or_else(|panic| Err(format!("wrong: {panic}")));
+        let verdict = match tokio::spawn(judge(case.clone())).await {
+            Err(panic) => Err(format!("wrong: {panic}")),
+            Ok(Err(fault)) if case["differs"] == true && fault.starts_with("wrong") => Ok(()),
+            Ok(Ok(())) if case["differs"] == true => Err("wrong: it no longer differs".into()),
+            Ok(verdict) => verdict,
+        };
         faults.extend(
             verdict.err().map(|fault| format!("{} {}\n    {fault}", case["id"], case["sql"].as_str().unwrap())),
         );
