@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use medal_plan::TableName;
-use medal_runtime::{Lake, Report, Status};
+use medal_runtime::{Lake, Report, Staged, Status};
 use miette::IntoDiagnostic;
 use tokio::time::Instant;
 
@@ -15,50 +15,71 @@ use super::run::Args;
 use crate::output::note;
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(300);
+/// Each recorded run is dated a whole second after the last, so faster ones would take the lake into the future.
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
 
 pub async fn run(lake: Lake, args: &Args) -> miette::Result<ExitCode> {
     if lake.id().is_none() {
         return super::execute(&lake, args.request(&lake).await?, &args.writing).await;
     }
-    let (mut stop, mut failures) = (std::pin::pin!(super::stop_signal()), Failures::default());
-    let (mut pause, mut said) = (args.interval, None);
+    let mut stop = std::pin::pin!(super::stop_signal());
+    let (mut batches, mut pause) = (Batches::default(), args.interval);
     loop {
         let started = Instant::now();
-        let staging = async {
-            let mut request = args.request(&lake.reopen().await.into_diagnostic()?).await?;
-            request.skip = failures.resting().collect();
-            lake.stage(request, Arc::new(Display::new(args.writing.log_format))).await.into_diagnostic()
-        };
         let staged = tokio::select! {
             biased;
             () = &mut stop => return Ok(ExitCode::SUCCESS),
-            staged = staging => staged,
+            staged = batches.stage(&lake, args) => staged,
         };
-        let outcome = match staged {
-            Ok(staged) => {
-                failures.update(staged.report(), args.interval);
-                // A batch that finds nothing, or only the holds that were already told, is neither recorded nor shown.
-                let held: Option<Vec<i64>> = Some(staged.report().held.iter().map(|arrival| arrival.id).collect());
-                let is_news = !staged.is_idle()
-                    || staged.report().has_failures()
-                    || std::mem::replace(&mut said, held.clone()) != held;
-                if is_news { super::finish(staged, &args.writing).await.map(drop) } else { Ok(()) }
-            }
-            Err(error) => Err(error),
-        };
-        pause = outcome.map_or_else(
-            |error| {
+        // A signal that comes from here on waits for the commit.
+        pause = match async { batches.finish(staged?, args).await }.await {
+            Ok(true) => args.interval.max(SHORTEST_PAUSE),
+            Ok(false) => args.interval,
+            Err(error) => {
                 note(format_args!("{error:?}"));
                 longer(pause)
-            },
-            |()| args.interval,
-        );
+            }
+        };
         tokio::select! {
             biased;
             () = &mut stop => return Ok(ExitCode::SUCCESS),
             () = tokio::time::sleep(pause.saturating_sub(started.elapsed())) => {}
         }
+    }
+}
+
+/// What one batch hands on to the next.
+#[derive(Default)]
+struct Batches {
+    failures: Failures,
+    /// The held arrivals that were last shown.
+    held: Option<Vec<i64>>,
+    /// The next batch's number, unless another command commits first.
+    next_run: u64,
+}
+
+impl Batches {
+    async fn stage(&self, lake: &Lake, args: &Args) -> miette::Result<Staged> {
+        let mut request = args.request(&lake.reopen().await.into_diagnostic()?).await?;
+        request.skip = self.failures.resting().collect();
+        lake.stage(request, Arc::new(Display::new(args.writing.log_format))).await.into_diagnostic()
+    }
+
+    /// False for a batch that is neither recorded nor shown: it found nothing, or only holds that were already told.
+    async fn finish(&mut self, staged: Staged, args: &Args) -> miette::Result<bool> {
+        let report = staged.report();
+        if report.run != self.next_run {
+            // The other command, such as a deployment, may have mended them.
+            self.failures = Failures::default();
+        }
+        self.failures.update(report, args.interval);
+        let held = Some(report.held.iter().map(|arrival| arrival.id).collect());
+        let is_news = !staged.is_idle() || report.has_failures() || held != self.held;
+        (self.held, self.next_run) = (held, report.run + u64::from(is_news));
+        if is_news {
+            super::finish(staged, &args.writing).await?;
+        }
+        Ok(is_news)
     }
 }
 
@@ -78,13 +99,12 @@ impl Failures {
     fn update(&mut self, report: &Report, interval: Duration) {
         let earlier = std::mem::take(&mut self.0);
         for step in &report.steps {
-            match (step.status, earlier.get(&step.table)) {
-                (Status::Failed, last) => self
-                    .0
-                    .insert(step.table.clone(), (Instant::now(), longer(last.map_or(interval, |(_, pause)| *pause)))),
-                (Status::Waiting, Some(last)) => self.0.insert(step.table.clone(), *last),
-                _ => None,
+            let rest = match (step.status, earlier.get(&step.table)) {
+                (Status::Failed, last) => (Instant::now(), longer(last.map_or(interval, |(_, pause)| *pause))),
+                (Status::Waiting, Some(last)) => *last,
+                _ => continue,
             };
+            self.0.insert(step.table.clone(), rest);
         }
     }
 }

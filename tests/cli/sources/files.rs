@@ -1,4 +1,6 @@
-use crate::harness::Project;
+use serde_json::{Map, Value};
+
+use crate::harness::{Project, public_data};
 
 #[test]
 fn the_message_names_the_setting_that_mends_the_file() {
@@ -53,4 +55,31 @@ fn a_debezium_truncate_deletes_what_came_before_it() {
     project.write("in/2026-01-02.jsonl", events.join("\n")).run("apply");
     let rows = project.rows("select id, amount, sys_isdeleted from silver.t where sys_isactive");
     assert_eq!(rows, ["1|123.45|true", "2|NULL|false"]);
+}
+
+#[test]
+fn csv_spectrum_reaches_silver_as_its_json_says() {
+    let Some(folder) = public_data("csv-spectrum") else { return };
+    let (project, mut wanted) = (Project::empty(), Vec::new());
+    project.copy_in(&folder.join("csvs"), "in");
+    for file in std::fs::read_dir(folder.join("json")).unwrap().map(|entry| entry.unwrap().path()) {
+        let name = file.file_stem().unwrap().to_str().unwrap().to_owned();
+        // The JSON of this one does not describe its CSV.
+        if name != "location_coordinates" {
+            let rows: Vec<Map<String, Value>> = serde_json::from_slice(&std::fs::read(&file).unwrap()).unwrap();
+            let columns = rows[0].keys().map(|column| format!("{column} = \"string\"\n")).collect::<Vec<_>>().concat();
+            let source = format!("[source]\nfiles = \"in/{name}.csv\"\nload = \"append\"\n[bronze.columns]\n{columns}");
+            project.write(&format!("sources/{name}.toml"), source);
+            wanted.push((name, rows));
+        }
+    }
+    project.run("apply");
+    assert_eq!(wanted.len(), 11);
+    for (name, rows) in wanted {
+        let columns = rows[0].keys().cloned().collect::<Vec<_>>().join(", ");
+        let cell = |value: &Value| value.as_str().filter(|text| !text.is_empty()).unwrap_or("NULL").to_owned();
+        let mut rows: Vec<_> = rows.iter().map(|row| row.values().map(cell).collect::<Vec<_>>().join("|")).collect();
+        rows.sort();
+        assert_eq!(project.rows(&format!("select {columns} from silver.{name}")), rows, "{name}");
+    }
 }

@@ -1,7 +1,8 @@
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
-use std::time::{Duration, Instant};
+use std::process::Command;
 
+use super::continuous::{Continuous, eventually};
+use super::copy_of;
 use crate::harness::{Outcome, Project, skip};
 
 const COLUMNS: &str = "[bronze.columns]\nid = \"int\"\nversion = \"int\"\n[silver]\nkey = [\"id\"]\n";
@@ -83,45 +84,55 @@ fn a_gap_in_a_topic_waits_for_a_person() {
     assert_eq!(project.rows("select id from silver.k"), ["1", "2"]);
 }
 
-/// Ends with the test, however that ends.
-struct Continuous(Child);
-
-impl Drop for Continuous {
-    fn drop(&mut self) {
-        let _ = self.0.kill();
-        let _ = self.0.wait();
-    }
-}
-
 #[test]
 fn a_continuous_run_that_is_killed_neither_loses_nor_repeats_a_message() {
     let Some(brokers) = setting("MEDAL_TEST_KAFKA") else { return };
     let topic = fresh_name();
     let project = with_topic(&brokers, &topic);
     let send = |ids: &str| produce(&brokers, &topic, &format!(r#"['{{"id":%d}}' % id for id in range({ids})]"#));
-    let start = || {
-        let mut command = project.command();
-        command.args(["run", "--continuous", "--interval", "50ms"]).stdout(Stdio::null()).stderr(Stdio::null());
-        Continuous(command.spawn().unwrap())
-    };
-    let await_rows = |count: &str| {
-        let deadline = Instant::now() + Duration::from_secs(120);
-        while project.rows("select count(*) as n from silver.k") != [count] {
-            assert!(Instant::now() < deadline, "silver never had {count} rows");
-            std::thread::sleep(Duration::from_millis(200));
-        }
-    };
+    let await_rows = |count: &str| eventually(|| project.rows("select count(*) as n from silver.k") == [count]);
     send("0, 10");
     project.run("apply");
-    let killed = start();
+    let killed = Continuous::start(&project);
     send("10, 20");
     await_rows("20");
     send("20, 30");
     drop(killed);
-    let mut stopped = start();
+    let stopped = Continuous::start(&project);
     send("30, 40");
     await_rows("40");
-    assert!(Command::new("sh").args(["-c", &format!("kill {}", stopped.0.id())]).status().unwrap().success());
-    assert!(stopped.0.wait().unwrap().success());
+    stopped.stop("TERM");
     assert_eq!(project.rows("select count(*) as n, count(distinct id) as ids from bronze.k"), ["40|40"]);
+}
+
+#[test]
+fn a_source_that_is_down_fails_only_its_branch_and_shows_no_connection_string() {
+    let (Some(url), Some(brokers)) = (setting("MEDAL_TEST_POSTGRES"), setting("MEDAL_TEST_KAFKA")) else { return };
+    let (name, project, schemes) = (fresh_name(), Project::one_source(), ["postgres", "mysql", "sqlserver"]);
+    psql(&url, &format!("create table {name} (id int); insert into {name} values (1)"));
+    produce(&brokers, &name, r#"['{"id":1}']"#);
+    for scheme in schemes {
+        let source = format!("connection = \"${{env:{scheme}}}\"\ntable = \"{name}\"\nload = \"full\"");
+        project.write(&format!("sources/{scheme}.toml"), format!("[source]\n{source}\n{COLUMNS}"));
+    }
+    let topic = format!("brokers = \"${{env:brokers}}\"\ntopic = \"{name}\"\nformat = \"json\"\nload = \"changes\"");
+    project.write("sources/k.toml", format!("[source]\n{topic}\n{COLUMNS}"));
+    project.write("gold/up.toml", copy_of("t")).write("gold/down.toml", copy_of("mysql"));
+    // A deployment needs every source, so at first one server stands for all three.
+    let urls = schemes.map(|scheme| (scheme, &url));
+    Outcome::of(project.command().arg("apply").envs(urls).env("brokers", brokers)).says("is published");
+
+    let hangs_up = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = hangs_up.local_addr().unwrap().to_string();
+    std::thread::spawn(move || hangs_up.incoming().for_each(drop));
+    project.write("in/2026-01-01.csv", "id,name,amount\n7,a,1\n");
+    let urls = schemes.map(|scheme| (scheme, format!("{scheme}://erp_reader:s3cret@{address}/erp")));
+    let outcome = Outcome::of(project.command().arg("run").envs(urls).env("brokers", address));
+    assert_eq!(outcome.omits("s3cret").omits("erp_reader").says("waits: silver.mysql failed").code, 1);
+    for server in ["PostgreSQL", "MySQL", "SQL Server", "Kafka"] {
+        outcome.says(&format!("cannot connect to {server}: "));
+    }
+    assert_eq!(project.rows("select id from gold.up union all select id from gold.down"), ["1", "7"]);
+    let failures = project.rows("select how from medal.runs where status = 'failed' and table_name is not null");
+    assert!(failures.len() == 4 && !failures.concat().contains("s3cret"), "{failures:?}");
 }
