@@ -60,7 +60,7 @@ fn find_header(text: &mut Text, rules: &Rules) -> Result<Delimiter, Unreadable> 
     let mut start = 0;
     for _ in 0..limits::HEADER_LINES {
         let rest = &ahead[start..];
-        for delimiter in delimiters.iter().copied().map(Delimiter::new) {
+        for delimiter in delimiters.iter().map(|letter| Delimiter::for_header(*letter, rest)) {
             let record = &rest[..delimiter.record_end(rest).length().unwrap_or(rest.len())];
             let Some(names) = delimiter.fields(record).filter(|_| !delimiter.is_blank(record)) else { continue };
             let likeness = wanted.likeness(&names);
@@ -117,11 +117,28 @@ impl End {
 }
 
 #[derive(Clone)]
-struct Delimiter(String);
+struct Delimiter {
+    mark: String,
+    /// The header is written `id, name`, so a space after the mark is no part of a value.
+    is_spaced: bool,
+}
 
 impl Delimiter {
-    fn new(letter: char) -> Self {
-        Self(letter.into())
+    fn for_header(letter: char, text: &str) -> Self {
+        let line = text.split(['\n', '\r']).next().unwrap_or_default();
+        let is_spaced = line.contains(letter)
+            && line.split(letter).skip(1).all(|name| name.starts_with(' '))
+            && line.split(letter).all(|name| !name.ends_with(' '));
+        Self { mark: letter.into(), is_spaced }
+    }
+
+    fn ends(&self, text: &str) -> bool {
+        text.strip_suffix(' ').filter(|_| self.is_spaced).unwrap_or(text).ends_with(&self.mark)
+    }
+
+    fn after<'a>(&self, text: &'a str) -> Option<&'a str> {
+        let rest = text.strip_prefix(&self.mark)?;
+        Some(rest.strip_prefix(' ').filter(|_| self.is_spaced).unwrap_or(rest))
     }
 
     /// A quote is special only at the start of a field.
@@ -132,10 +149,10 @@ impl Delimiter {
                 return End::Line(found);
             }
             place = found + 1;
-            if found == 0 || text[..found].ends_with(&self.0) {
+            if found == 0 || self.ends(&text[..found]) {
                 let Some((length, _)) = quoted_length(&text[place..]) else { return End::InQuotes };
                 let (value, after) = (&bytes[place..place + length], self.unpadded(&text[place + length + 1..]));
-                let ends_field = after.is_empty() || after.starts_with(&self.0) || after.starts_with(['\n', '\r']);
+                let ends_field = after.is_empty() || after.starts_with(&self.mark) || after.starts_with(['\n', '\r']);
                 if !ends_field && memchr2(b'\n', b'\r', value).is_some() {
                     return End::Runaway(place);
                 }
@@ -146,7 +163,7 @@ impl Delimiter {
     }
 
     fn unpadded<'a>(&self, text: &'a str) -> &'a str {
-        if text.starts_with(' ') && self.0 != " " { text.trim_start_matches(' ') } else { text }
+        if text.starts_with(' ') && self.mark != " " { text.trim_start_matches(' ') } else { text }
     }
 
     /// Fills `fields`, or returns `None` if a quoted value is followed by more than a delimiter.
@@ -160,9 +177,9 @@ impl Delimiter {
                 fields.push(if has_quotes { value.replace("\"\"", "\"").into() } else { value.into() });
                 rest = self.unpadded(&quoted[length + 1..]);
             } else {
-                let length = match self.0.as_bytes() {
+                let length = match self.mark.as_bytes() {
                     [byte] => memchr(*byte, rest.as_bytes()),
-                    _ => rest.find(&self.0),
+                    _ => rest.find(&self.mark),
                 };
                 let (value, after) = rest.split_at(length.unwrap_or(rest.len()));
                 fields.push(value.into());
@@ -171,7 +188,7 @@ impl Delimiter {
             if rest.is_empty() || fields.len() > limits::COLUMNS {
                 return Some(());
             }
-            rest = rest.strip_prefix(&self.0)?;
+            rest = self.after(rest)?;
         }
     }
 
@@ -182,7 +199,7 @@ impl Delimiter {
 
     /// Old Windows tools end a file with Ctrl-Z.
     fn is_blank(&self, record: &str) -> bool {
-        let is_filler = |letter: char| letter.is_whitespace() || letter == '"' || self.0.starts_with(letter);
+        let is_filler = |letter: char| letter.is_whitespace() || letter == '"' || self.mark.starts_with(letter);
         let is_empty = |fields: Vec<Cow<str>>| fields.iter().all(|field| field.trim().is_empty());
         record == "\u{1a}" || record.chars().all(is_filler) && self.fields(record).is_some_and(is_empty)
     }
@@ -224,7 +241,7 @@ impl Chunk for CsvChunk {
             }
         }
         untyped.columns = header::columns(headings, cells)?;
-        untyped.suggests_decimal_comma = delimiter.0 != ",";
+        untyped.suggests_decimal_comma = delimiter.mark != ",";
         untyped.sent = Some(self.records);
         Ok(untyped)
     }

@@ -112,7 +112,7 @@ fn changed_at(source: &[Member]) -> Option<i64> {
     const YEARS_1_TO_9999: std::ops::Range<i64> = -62_135_596_800_000_000..253_402_300_800_000_000;
     [("ts_us", 1), ("ts_ms", 1_000)]
         .into_iter()
-        .find_map(|(name, micros)| member(source, name)?.parse::<i64>().ok()?.checked_mul(micros))
+        .find_map(|(name, micros)| member(source, name)?.trim_matches('"').parse::<i64>().ok()?.checked_mul(micros))
         .filter(|micros| YEARS_1_TO_9999.contains(micros))
 }
 

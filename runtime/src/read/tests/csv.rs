@@ -188,3 +188,12 @@ fn csv_spectrum_loads_as_its_json_says() {
     }
     assert_eq!(compared, 11);
 }
+
+#[test]
+fn a_space_after_each_separator_is_no_part_of_a_value() {
+    let rows = |text| read(&orders(), "a.csv", text).rows;
+    let plain = rows("id,name,amount\n1,Ann,1\n2,\"b,\nc\",2\n3,,3\n4, d,4\n");
+    assert_eq!(rows("id, name, amount\n1, Ann, 1\n2, \"b,\nc\", 2\n3, , 3\n4,  d,4\n"), plain);
+    assert_eq!(rows("\"id\"; \"name\"; \"amount\"\n1; \"Ann\"; 1\n"), plain[..1]);
+    assert_eq!(rows("id , name , amount\n4, d,4\n"), plain[3..]);
+}
