@@ -70,8 +70,10 @@ pub(crate) fn carry(plan: &LogicalPlan) -> Result<Option<(LogicalPlan, usize)>> 
     let Some(aggregate) = last_aggregate(plan).filter(|aggregate| is_additive(aggregate)) else { return Ok(None) };
     // The counts tell a sum of nothing, which is null, and a group with no rows, which is gone.
     let terms = aggregate.aggr_expr.iter().filter(|call| is_sum(call)).filter_map(call_in);
-    let terms = terms.map(|call| Expr::AggregateFunction(AggregateFunction { func: count_udaf(), params: call.params.clone() }));
-    let counts = terms.chain([count(lit(1_i64))]).enumerate().map(|(place, call)| call.alias(format!("_medal_count_{place}")));
+    let terms = terms
+        .map(|call| Expr::AggregateFunction(AggregateFunction { func: count_udaf(), params: call.params.clone() }));
+    let counts =
+        terms.chain([count(lit(1_i64))]).enumerate().map(|(place, call)| call.alias(format!("_medal_count_{place}")));
     let calls = aggregate.aggr_expr.iter().cloned().chain(counts).collect();
     let counted = Aggregate::try_new(Arc::clone(&aggregate.input), aggregate.group_expr.clone(), calls)?;
     let totals = counted.schema.fields().len();
@@ -109,8 +111,12 @@ pub(crate) fn is_linear_in(plan: &LogicalPlan, table: &TableName) -> bool {
             LogicalPlan::TableScan(scan) => table_of(scan).is_some_and(|own| own == *table),
             LogicalPlan::Join(join) => match join.join_type {
                 JoinType::Inner => reaches(&join.left, table) || reaches(&join.right, table),
-                JoinType::Left | JoinType::LeftSemi | JoinType::LeftAnti | JoinType::LeftMark => reaches(&join.left, table),
-                JoinType::Right | JoinType::RightSemi | JoinType::RightAnti | JoinType::RightMark => reaches(&join.right, table),
+                JoinType::Left | JoinType::LeftSemi | JoinType::LeftAnti | JoinType::LeftMark => {
+                    reaches(&join.left, table)
+                }
+                JoinType::Right | JoinType::RightSemi | JoinType::RightAnti | JoinType::RightMark => {
+                    reaches(&join.right, table)
+                }
                 JoinType::Full => false,
             },
             LogicalPlan::Projection(_)
@@ -131,7 +137,8 @@ pub(crate) fn adjust(plan: &LogicalPlan, stored: LogicalPlan, old: &Tables, new:
     let part = |tables: &Tables, subtract: bool| {
         let rows = bind(LogicalPlan::Aggregate(aggregate.clone()), tables)?;
         let values = rows.schema().columns().into_iter().map(Expr::Column).enumerate();
-        let values = values.map(|(place, value)| if subtract && place >= groups { -value } else { value }.alias(total_name(place)));
+        let values = values
+            .map(|(place, value)| if subtract && place >= groups { -value } else { value }.alias(total_name(place)));
         LogicalPlanBuilder::from(rows).project(values.collect_vec())?.build()
     };
     let terms = LogicalPlanBuilder::from(stored)

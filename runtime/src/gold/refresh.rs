@@ -20,7 +20,9 @@ use super::{Gold, Recipe};
 use crate::engine::{Engine, bytes_of, column, columns};
 use crate::lake::Cursor;
 use crate::run::{Counts, StagedTable, StepReport};
-use crate::table::{Change, ChangedRows, Comparison, Difference, Digest, KeySet, Patch, Snapshot, columns_of, memory_plan};
+use crate::table::{
+    Change, ChangedRows, Comparison, Difference, Digest, KeySet, Patch, Snapshot, columns_of, memory_plan,
+};
 use crate::time::{EVER, Micros, literal};
 use crate::{Error, Result};
 
@@ -145,7 +147,8 @@ impl Step<'_> {
     async fn adjusted(&self, slices: &Arc<KeySet>, table: TableName, changed: ChangedRows) -> Result<Rows> {
         let (gold, recipe) = (self.gold, &self.recipe);
         let mapping = recipe.mapping.restricted(&|parts| slices.holds(parts))?;
-        let stored = recipe.unlink(&gold.stored(recipe).await?)?.filter(slices.holds(columns(recipe.slice_columns())))?;
+        let stored =
+            recipe.unlink(&gold.stored(recipe).await?)?.filter(slices.holds(columns(recipe.slice_columns())))?;
         let mut old = gold.tables_at(&mapping, gold.now, &mut Past::default()).await?;
         let mut new = old.clone();
         old.insert(table.clone(), memory_plan(changed.old)?.build()?);

@@ -30,7 +30,7 @@ use crate::run::Counts;
 use crate::source::Arrival;
 use crate::store::Folder;
 use crate::table::{
-    Change, ChangedRows, DataFile, Difference, KeySet, Patch, Sink, Snapshot, Encoded, columns_of, schema_of,
+    Change, ChangedRows, DataFile, Difference, Encoded, KeySet, Patch, Sink, Snapshot, columns_of, schema_of,
     timestamps,
 };
 use crate::time::{END, EVER, Micros, START, literal, load_id};

@@ -31,12 +31,14 @@ impl Encoded {
 
     /// The columns of `schema`, with nulls for those that the file lacks, in the `chosen` rows or in all.
     pub fn decode(&self, schema: &SchemaRef, chosen: Option<&BooleanArray>) -> Result<Vec<RecordBatch>> {
-        let is_wanted = |name: &str| schema.fields().iter().any(|field| field.name().to_lowercase() == name.to_lowercase());
+        let is_wanted =
+            |name: &str| schema.fields().iter().any(|field| field.name().to_lowercase() == name.to_lowercase());
         let own = self.metadata.schema().fields().iter().enumerate();
         let wanted = own.filter(|(_, field)| is_wanted(field.name())).map(|(place, _)| place);
-        let mut reader = ParquetRecordBatchReaderBuilder::new_with_metadata(self.content.clone(), self.metadata.clone())
-            .with_projection(ProjectionMask::roots(self.metadata.parquet_schema(), wanted))
-            .with_batch_size(8192);
+        let mut reader =
+            ParquetRecordBatchReaderBuilder::new_with_metadata(self.content.clone(), self.metadata.clone())
+                .with_projection(ProjectionMask::roots(self.metadata.parquet_schema(), wanted))
+                .with_batch_size(8192);
         if let Some(chosen) = chosen {
             reader = reader.with_row_selection(RowSelection::from_filters(std::slice::from_ref(chosen)));
         }
@@ -50,7 +52,12 @@ impl Encoded {
 
     /// A file with the columns of `schema`: those of `new`, which has as many rows, and else this file's own.
     /// `None` unless this is one row group.
-    pub async fn copy_with(self, new: RecordBatch, schema: &SchemaRef, folder: &Folder) -> Result<Option<Arc<DataFile>>> {
+    pub async fn copy_with(
+        self,
+        new: RecordBatch,
+        schema: &SchemaRef,
+        folder: &Folder,
+    ) -> Result<Option<Arc<DataFile>>> {
         if self.metadata.metadata().num_row_groups() != 1 {
             return Ok(None);
         }
@@ -60,7 +67,8 @@ impl Encoded {
         let (mut fields, mut types, mut chunks) = (Vec::new(), Vec::new(), Vec::new());
         for field in schema.fields() {
             let holder = parts.iter().find_map(|(content, metadata)| {
-                let own = metadata.file_metadata().schema().get_fields().iter().find(|own| own.name() == field.name())?;
+                let own =
+                    metadata.file_metadata().schema().get_fields().iter().find(|own| own.name() == field.name())?;
                 Some((content, metadata.row_group(0), own))
             });
             let Some((content, group, own)) = holder else { continue };

@@ -39,7 +39,12 @@ impl Patch {
     }
 
     /// Puts `add` in place of `rows`, which `identity` tells from all others.
-    pub fn of_known_rows(rows: RecordBatch, identity: Vec<String>, add: RecordBatch, cluster: Vec<String>) -> Result<Self> {
+    pub fn of_known_rows(
+        rows: RecordBatch,
+        identity: Vec<String>,
+        add: RecordBatch,
+        cluster: Vec<String>,
+    ) -> Result<Self> {
         let remove = KeySet::new(columns_of(&rows, &identity)?)?;
         Ok(Self { remove, columns: identity.clone(), known: Some(rows), add, cluster, identity })
     }
@@ -95,7 +100,9 @@ impl Patch {
         let mut encoded = Encoded::read(&file).await?;
         let (goes, removed) = self.rows_to_remove(&encoded, &schema)?;
         if removed.num_rows() == self.add.num_rows() {
-            let Some(changed) = self.changed_columns(&encoded, &goes, &removed)? else { return Ok((vec![file], removed)) };
+            let Some(changed) = self.changed_columns(&encoded, &goes, &removed)? else {
+                return Ok((vec![file], removed));
+            };
             match encoded.copy_with(changed, &schema, &folder).await? {
                 Some(copy) => return Ok((vec![copy], removed)),
                 None => encoded = Encoded::read(&file).await?,
@@ -134,10 +141,16 @@ impl Patch {
     }
 
     /// The whole of each column that differs once every added row is in the place of a removed one. `None` if none does.
-    fn changed_columns(&self, file: &Encoded, goes: &BooleanArray, removed: &RecordBatch) -> Result<Option<RecordBatch>> {
+    fn changed_columns(
+        &self,
+        file: &Encoded,
+        goes: &BooleanArray,
+        removed: &RecordBatch,
+    ) -> Result<Option<RecordBatch>> {
         // Any pairing gives the right rows. Pairing like with like leaves most columns as they are.
         let in_order = |rows: &RecordBatch| {
-            let identity = if self.identity.is_empty() { rows.columns().to_vec() } else { columns_of(rows, &self.identity)? };
+            let identity =
+                if self.identity.is_empty() { rows.columns().to_vec() } else { columns_of(rows, &self.identity)? };
             Ok::<_, crate::Error>(key_hashes(&identity)?.into_iter().zip(0_u32..).sorted_unstable().map(|(_, row)| row))
         };
         let successors = in_order(removed)?.zip(in_order(&self.add)?).sorted_unstable().map(|(_, added)| added);
@@ -147,11 +160,15 @@ impl Patch {
         if changed.is_empty() {
             return Ok(None);
         }
-        let (old, added) = (file.decode_whole(&Arc::new(removed.schema().project(&changed)?), None)?, added.project(&changed)?);
+        let (old, added) =
+            (file.decode_whole(&Arc::new(removed.schema().project(&changed)?), None)?, added.project(&changed)?);
         let mut origins: Vec<(usize, usize)> = (0..old.num_rows()).map(|row| (0, row)).collect();
         goes.values().set_indices().enumerate().for_each(|(successor, row)| origins[row] = (1, successor));
         let merged = |(old, added): (&ArrayRef, &ArrayRef)| interleave(&[old, added], &origins);
-        Ok(Some(RecordBatch::try_new(old.schema(), old.columns().iter().zip(added.columns()).map(merged).try_collect()?)?))
+        Ok(Some(RecordBatch::try_new(
+            old.schema(),
+            old.columns().iter().zip(added.columns()).map(merged).try_collect()?,
+        )?))
     }
 
     async fn write_clustered(
@@ -162,8 +179,10 @@ impl Patch {
         folder: &Folder,
     ) -> Result<Vec<Arc<DataFile>>> {
         if rows.num_rows() > engine.file_rows && !self.cluster.is_empty() {
-            let order: Vec<_> =
-                columns_of(&rows, &self.cluster)?.into_iter().map(|values| SortColumn { values, options: None }).collect();
+            let order: Vec<_> = columns_of(&rows, &self.cluster)?
+                .into_iter()
+                .map(|values| SortColumn { values, options: None })
+                .collect();
             rows = take_record_batch(&rows, &lexsort_to_indices(&order, None)?)?;
         }
         let mut sink = Sink::new(engine, folder, schema);

@@ -79,7 +79,9 @@ impl Snapshot {
         let groups = entries.chunks(entries.len().div_ceil(state.config().target_partitions()));
         let mut statistics = Statistics::new_unknown(&self.schema);
         statistics.num_rows = Precision::Inexact(files.iter().map(|file| file.rows()).sum());
-        let source = ParquetSource::new(Arc::clone(&self.schema)).with_metadata_size_hint(32 << 10).with_pushdown_filters(filter_first);
+        let source = ParquetSource::new(Arc::clone(&self.schema))
+            .with_metadata_size_hint(32 << 10)
+            .with_pushdown_filters(filter_first);
         let config = FileScanConfigBuilder::new(url, Arc::new(source))
             .with_file_groups(groups.map(|group| FileGroup::new(group.to_vec())).collect())
             .with_statistics(statistics)
@@ -116,6 +118,8 @@ impl TableProvider for Snapshot {
         let by_store = kept.files.iter().into_group_map_by(|file| file.folder.store_id);
         // A set of keys picks out few rows, so their other columns are best decoded once they are found.
         let picks_keys = filters.iter().any(|filter| KeySet::in_condition(filter).is_some());
-        UnionExec::try_new(by_store.values().map(|files| self.read_files(state, files, columns, picks_keys)).try_collect()?)
+        UnionExec::try_new(
+            by_store.values().map(|files| self.read_files(state, files, columns, picks_keys)).try_collect()?,
+        )
     }
 }

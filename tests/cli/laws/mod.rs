@@ -19,7 +19,10 @@ use crate::harness::Project;
 
 fn seeds(default: Range<u64>) -> Range<u64> {
     let chosen = std::env::var("MEDAL_TEST_SEEDS").ok();
-    chosen.as_ref().and_then(|range| range.split_once("..")).map_or(default, |(first, end)| first.parse().unwrap()..end.parse().unwrap())
+    chosen
+        .as_ref()
+        .and_then(|range| range.split_once(".."))
+        .map_or(default, |(first, end)| first.parse().unwrap()..end.parse().unwrap())
 }
 
 fn block_on<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -> T {
@@ -32,7 +35,11 @@ fn compile(manifests: impl IntoIterator<Item = (String, String)>) -> Plan {
     let rules = "name = \"laws\"\n[rules]\naggregate-reads-silver = \"allow\"\nmissing-window = \"allow\"\n";
     files.insert("medal.toml".into(), rules.into());
     let compilation = medal_compiler::compile(&files, None);
-    assert!(compilation.project.is_some(), "{:#?}", compilation.diagnostics.iter().map(ToString::to_string).collect::<Vec<_>>());
+    assert!(
+        compilation.project.is_some(),
+        "{:#?}",
+        compilation.diagnostics.iter().map(ToString::to_string).collect::<Vec<_>>()
+    );
     compilation.project.unwrap().plan
 }
 
@@ -69,7 +76,11 @@ impl Trial {
     async fn assert_equals_a_rebuild(&self, context: &str) {
         let verification = self.lake.verify(chrono::DateTime::UNIX_EPOCH, Arc::new(())).await.unwrap();
         let faults = format!("{:#?}", verification.breaches).replace("\\n", "\n");
-        assert!(verification.breaches.is_empty() && verification.behind.is_empty(), "{context}: {:?} {faults}", verification.behind);
+        assert!(
+            verification.breaches.is_empty() && verification.behind.is_empty(),
+            "{context}: {:?} {faults}",
+            verification.behind
+        );
     }
 
     /// The column names, and then the rows, sorted.
@@ -77,7 +88,14 @@ impl Trial {
         let answer = self.lake.query(sql, None).await.unwrap();
         let mut rows = Vec::new();
         for batch in answer.rows.try_collect::<Vec<_>>().await.unwrap() {
-            let row = |row| batch.columns().iter().map(|values| array_value_to_string(values, row).unwrap()).collect::<Vec<_>>().join("|");
+            let row = |row| {
+                batch
+                    .columns()
+                    .iter()
+                    .map(|values| array_value_to_string(values, row).unwrap())
+                    .collect::<Vec<_>>()
+                    .join("|")
+            };
             rows.extend((0..batch.num_rows()).map(row));
         }
         rows.sort();

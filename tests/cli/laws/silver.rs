@@ -35,12 +35,21 @@ fn pick<'a>(rng: &mut StdRng, choices: &[&'a str]) -> &'a str {
 /// Few keys and few values, so that there are ties, repeats and keys that return.
 fn csv(rng: &mut StdRng, day: u32) -> String {
     let drifting = [("name", 0.85), (pick(rng, &["extra", "Extra"]), 0.3)];
-    let drifting: Vec<&str> = drifting.into_iter().filter(|(_, chance)| rng.random_bool(*chance)).map(|(name, _)| name).collect();
+    let drifting: Vec<&str> =
+        drifting.into_iter().filter(|(_, chance)| rng.random_bool(*chance)).map(|(name, _)| name).collect();
     let mut lines = vec![[&["id", "grp", "seq", "op", "ts"], drifting.as_slice()].concat().join(",")];
     for _ in 0..rng.random_range(1..8) {
-        let time = format!("2026-01-{:02} {}:00:00", rng.random_range(day.saturating_sub(3).max(1)..=day), pick(rng, &["00", "12"]));
+        let time = format!(
+            "2026-01-{:02} {}:00:00",
+            rng.random_range(day.saturating_sub(3).max(1)..=day),
+            pick(rng, &["00", "12"])
+        );
         let mut cells = vec![rng.random_range(0..6).to_string(), pick(rng, &["a", "a", "b", ""]).into()];
-        cells.extend([pick(rng, &["1", "1", "1", "2", "3", "", "bad"]).into(), pick(rng, &["U", "U", "D"]).into(), time]);
+        cells.extend([
+            pick(rng, &["1", "1", "1", "2", "3", "", "bad"]).into(),
+            pick(rng, &["U", "U", "D"]).into(),
+            time,
+        ]);
         cells.extend(drifting.iter().map(|_| pick(rng, &["x", "x", "y", ""]).to_owned()));
         cells.truncate(if rng.random_bool(0.03) { 2 } else { cells.len() });
         lines.push(cells.join(","));
@@ -50,7 +59,8 @@ fn csv(rng: &mut StdRng, day: u32) -> String {
 
 fn debezium(rng: &mut StdRng, day: u32) -> String {
     let event = |_| {
-        let (op, id) = (pick(rng, &["r", "c", "c", "u", "u", "u", "u", "u", "d", "d", "d", "t"]), rng.random_range(0..4));
+        let (op, id) =
+            (pick(rng, &["r", "c", "c", "u", "u", "u", "u", "u", "d", "d", "d", "t"]), rng.random_range(0..4));
         let row = json!({ "id": id, "name": pick(rng, &["x", "y", "__debezium_unavailable_value"]), "seq": rng.random_range(0..2) });
         let hour = i64::from(rng.random_range(day.saturating_sub(2) * 2..=day * 2)) * 12;
         let source = json!({ "connector": "postgresql", "ts_ms": 1_767_139_200_000 + hour * 3_600_000, "lsn": rng.random_range(0..3) });
@@ -66,7 +76,12 @@ async fn trial(seed: u64) {
     for (source, ..) in SOURCES {
         for day in 1..=7 {
             // A path that comes twice is a correction.
-            for part in ["a", "b", "a"].into_iter().zip([0.8, 0.2, 0.15]).filter(|(_, chance)| rng.random_bool(*chance)).collect::<Vec<_>>() {
+            for part in ["a", "b", "a"]
+                .into_iter()
+                .zip([0.8, 0.2, 0.15])
+                .filter(|(_, chance)| rng.random_bool(*chance))
+                .collect::<Vec<_>>()
+            {
                 let content = if source == "feed" { debezium(&mut rng, day) } else { csv(&mut rng, day) };
                 let landing = f64::from(day) + rng.random_range(0.0..[0.5, 4.0, 30.0][(seed / 3 % 3) as usize]);
                 arrivals.push((landing, format!("{source}/2026-01-{day:02}{}", part.0), content));
@@ -90,7 +105,9 @@ async fn trial(seed: u64) {
     at_once.apply().await;
     bit_by_bit.assert_equals_a_rebuild(&format!("seed {seed}")).await;
     for (source, records) in records {
-        let kept = format!("select count(*) as n from (select _row from bronze.{source} union all select _row from quarantine.{source}) x");
+        let kept = format!(
+            "select count(*) as n from (select _row from bronze.{source} union all select _row from quarantine.{source}) x"
+        );
         assert_eq!(bit_by_bit.rows(&kept).await[1], records.to_string(), "seed {seed}: the records of {source}");
         let silver = format!("select * from silver.{source}");
         assert_eq!(bit_by_bit.rows(&silver).await, at_once.rows(&silver).await, "seed {seed}: {source}");

@@ -13,7 +13,12 @@ fn a_gutted_extract_is_held_and_gold_waits_for_the_verdict() {
     let project = Project::one_source();
     project.write("gold/total.toml", TOTAL).write("in/2026-01-01.csv", keys(30)).run("apply");
     project.write("in/2026-01-02.csv", keys(14)).write("in/2026-01-03.csv", keys(29));
-    project.exits(1, "run").says("in/2026-01-02.csv").says("16 of the 30 live keys").says("max_deletes").says("waits: t has a held arrival");
+    project
+        .exits(1, "run")
+        .says("in/2026-01-02.csv")
+        .says("16 of the 30 live keys")
+        .says("max_deletes")
+        .says("waits: t has a held arrival");
     assert_eq!(project.rows("select id from silver.t where sys_isdeleted"), ["29"]);
     assert_eq!(project.rows("select N from gold.total"), ["30"]);
     project.run("verify").says("gold.total is not checked");
@@ -45,8 +50,19 @@ fn a_run_counts_broken_expectations_and_warns_of_a_stale_source() {
     let project = Project::one_source();
     let expectations = "key = [\"id\"]\n[[expect]]\nname = 'named'\ncheck = 'name is not null'\naction = 'warn'\n\
                         [[expect]]\nname = 'positive'\ncheck = 'amount > 0'\naction = 'drop'";
-    project.edit("sources/t.toml", "key = [\"id\"]", expectations).edit("sources/t.toml", "load =", "freshness = '2d'\nload =");
-    project.write("in/2026-01-01.csv", "id,name,amount\n1,,1\n2,,1\n3,c,\n").run("apply --at 2026-01-02").says("\"positive\"").omits("fresh");
-    assert_eq!(project.rows("select broken_expectations, rejected from medal.runs where table_name = 'bronze.t'"), [r#"{"named":2,"positive":1}|1"#]);
+    project.edit("sources/t.toml", "key = [\"id\"]", expectations).edit(
+        "sources/t.toml",
+        "load =",
+        "freshness = '2d'\nload =",
+    );
+    project
+        .write("in/2026-01-01.csv", "id,name,amount\n1,,1\n2,,1\n3,c,\n")
+        .run("apply --at 2026-01-02")
+        .says("\"positive\"")
+        .omits("fresh");
+    assert_eq!(
+        project.rows("select broken_expectations, rejected from medal.runs where table_name = 'bronze.t'"),
+        [r#"{"named":2,"positive":1}|1"#]
+    );
     project.run("run --at 2026-01-04").says("t is not as fresh");
 }

@@ -21,11 +21,17 @@ fn the_example_tells_the_story_of_acme() {
                 join gold.dimDate d on d.Date = f.PostingDate where c.CustomerNumber = 'C10042' group by 1";
     assert_eq!(project.rows(sold), ["Joris|NULL|2026-06-01", "Sanne|February|2026-02-01"]);
     assert_eq!(project.rows("select count(*) as n, count(distinct Month) as m from gold.dimDate"), ["1095|36"]);
-    assert_eq!(project.rows("select count(distinct MonthEnd) as n, min(MonthEnd) as m from gold.snapshotReceivables"), ["6|2026-01-31"]);
+    assert_eq!(
+        project.rows("select count(distinct MonthEnd) as n, min(MonthEnd) as m from gold.snapshotReceivables"),
+        ["6|2026-01-31"]
+    );
     assert_eq!(project.rows("select ProductName from gold.dimProduct where IsDiscontinued"), ["Fax"]);
 
     project.run("run").says("nothing is new");
-    assert_eq!(project.rows("select run, command, status from medal.runs where table_name is null"), ["1|apply|done", "2|run|done", "3|run|done"]);
+    assert_eq!(
+        project.rows("select run, command, status from medal.runs where table_name is null"),
+        ["1|apply|done", "2|run|done", "3|run|done"]
+    );
     project.run("verify");
 }
 
@@ -33,7 +39,8 @@ fn the_example_tells_the_story_of_acme() {
 fn the_readme_shows_real_output_and_valid_manifests() {
     let readme = std::fs::read_to_string(repository().join("README.md")).unwrap();
     let blocks: Vec<&str> = readme.split("```").skip(1).step_by(2).collect();
-    let is_shown = |output: String| assert!(blocks.contains(&format!("\n{output}").as_str()), "the README lacks\n{output}");
+    let is_shown =
+        |output: String| assert!(blocks.contains(&format!("\n{output}").as_str()), "the README lacks\n{output}");
     let project = Project::example();
     project.run("apply");
     is_shown(project.medal(&["query", blocks[0].split('"').nth(1).unwrap()]).stdout);

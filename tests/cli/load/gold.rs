@@ -2,10 +2,14 @@
 
 use crate::harness::Project;
 
-const LIVE: &str = "from silver.t where sys_validfrom <= @loaddatetime and @loaddatetime < sys_validto and not sys_isdeleted";
+const LIVE: &str =
+    "from silver.t where sys_validfrom <= @loaddatetime and @loaddatetime < sys_validto and not sys_isdeleted";
 
 fn model(project: &Project, name: &str, kind: &str, schema: &str, sql: &str, write: &str) {
-    project.write(&format!("gold/{name}.toml"), format!("kind = '{kind}'\n[schema]\n{schema}\n[mapping]\nsql = \"{sql}\"\n[write]\n{write}"));
+    project.write(
+        &format!("gold/{name}.toml"),
+        format!("kind = '{kind}'\n[schema]\n{schema}\n[mapping]\nsql = \"{sql}\"\n[write]\n{write}"),
+    );
 }
 
 fn day(project: &Project, day: u32, rows: &str) {
@@ -15,14 +19,39 @@ fn day(project: &Project, day: u32, rows: &str) {
 #[test]
 fn a_failed_step_shows_its_rows_and_stops_only_its_descendants() {
     let project = Project::one_source();
-    model(&project, "names", "fact", "Name = 'string'\nId = 'int'", &format!("select name, id {LIVE}"), "key = ['Name']");
-    model(&project, "counted", "aggregate", "N = 'bigint'", "select count(*) as n from gold.names", "pattern = 'truncate-insert'");
-    model(&project, "small", "fact", "Id = 'int'\nAmount = 'decimal(3,2)'", &format!("select id, amount {LIVE}"), "key = ['Id']");
+    model(
+        &project,
+        "names",
+        "fact",
+        "Name = 'string'\nId = 'int'",
+        &format!("select name, id {LIVE}"),
+        "key = ['Name']",
+    );
+    model(
+        &project,
+        "counted",
+        "aggregate",
+        "N = 'bigint'",
+        "select count(*) as n from gold.names",
+        "pattern = 'truncate-insert'",
+    );
+    model(
+        &project,
+        "small",
+        "fact",
+        "Id = 'int'\nAmount = 'decimal(3,2)'",
+        &format!("select id, amount {LIVE}"),
+        "key = ['Id']",
+    );
     day(&project, 1, "1,a,1\n");
     project.run("apply");
 
     day(&project, 2, "1,a,1\n77,a,2\n");
-    project.exits(1, "run").says("gold.names: the mapping returns more than one row for a key (Name)").says("| 77 ").says("waits: gold.names failed");
+    project
+        .exits(1, "run")
+        .says("gold.names: the mapping returns more than one row for a key (Name)")
+        .says("| 77 ")
+        .says("waits: gold.names failed");
     assert_eq!(project.rows("select * from gold.names"), ["a|1"]);
     assert_eq!(project.rows("select * from gold.small"), ["1|1.00", "77|2.00"]);
 
@@ -37,7 +66,14 @@ fn a_failed_step_shows_its_rows_and_stops_only_its_descendants() {
 fn the_unknown_row_has_its_defaults_and_gives_way_to_the_mapping() {
     let project = Project::one_source();
     let schema = "Id = 'int'\nName = 'string'\nNote = { type = 'string', unknown = 'n/a' }\nAmount = 'double'\nCount = 'int not null'\nSince = 'date not null'";
-    model(&project, "dim", "dimension", schema, &format!("select id, name, name as note, amount, 1 as count, date'2020-01-01' as since {LIVE}"), "key = ['Id']");
+    model(
+        &project,
+        "dim",
+        "dimension",
+        schema,
+        &format!("select id, name, name as note, amount, 1 as count, date'2020-01-01' as since {LIVE}"),
+        "key = ['Id']",
+    );
     day(&project, 1, "1,a,1\n");
     project.run("apply");
     let (unknown, added) = ("select * from gold.dim where Id = -1", ["-1|Unknown|n/a|NULL|0|1900-01-01"]);
@@ -82,7 +118,8 @@ fn type_2_gains_its_past_through_a_pre_table_and_survives_one_bad_day() {
         project.rows("select Amount, Id, cast(sys_validfrom as date) as f, cast(sys_validto as date) as t from gold.dim where Name = 'a'"),
         ["1.00|5|1900-01-01|2026-01-03", "2.00|5|2026-01-03|2026-01-04", "2.00|5|2026-01-05|9999-12-31"]
     );
-    let keys = "select count(*) as n from gold.dim where sys_versionkey = sha2(concat_ws('~', Name, sys_validfrom), 256)";
+    let keys =
+        "select count(*) as n from gold.dim where sys_versionkey = sha2(concat_ws('~', Name, sys_validfrom), 256)";
     assert_eq!(project.rows(keys), ["4"]);
 }
 
@@ -90,7 +127,14 @@ fn type_2_gains_its_past_through_a_pre_table_and_survives_one_bad_day() {
 fn a_snapshot_with_an_offset_is_repaired_by_a_late_extract() {
     let project = Project::one_source();
     let sql = format!("select cast(@period as date) as week, max(name) as name {LIVE}");
-    model(&project, "weekly", "snapshot", "Week = 'date'\nName = 'string'", &sql, "every = 'week'\nfrom = 2026-01-05\noffset = '2d'");
+    model(
+        &project,
+        "weekly",
+        "snapshot",
+        "Week = 'date'\nName = 'string'",
+        &sql,
+        "every = 'week'\nfrom = 2026-01-05\noffset = '2d'",
+    );
     day(&project, 6, "1,a,1\n");
     day(&project, 20, "1,c,1\n");
     project.run("apply");
@@ -150,7 +194,8 @@ fn a_run_with_nothing_new_opens_no_data_file() {
     project.run("apply");
     for folder in ["Files", "Tables/bronze", "Tables/silver", "Tables/gold"] {
         let files = walkdir::WalkDir::new(project.path("lake").join(folder)).into_iter().map(Result::unwrap);
-        for file in files.filter(|file| file.path().is_file() && !file.path().parent().unwrap().ends_with("_delta_log")) {
+        for file in files.filter(|file| file.path().is_file() && !file.path().parent().unwrap().ends_with("_delta_log"))
+        {
             std::fs::remove_file(file.path()).unwrap();
         }
     }

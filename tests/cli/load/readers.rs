@@ -6,7 +6,10 @@ use crate::harness::{Outcome, Project, public_data, python, repository};
 fn python_deltalake_reads_the_same_rows_also_after_a_checkpoint() {
     let Some(mut python) = python() else { return };
     let project = Project::example();
-    python.arg(repository().join("tests/read_with_deltalake.py")).arg(env!("CARGO_BIN_EXE_medal")).current_dir(project.path(""));
+    python
+        .arg(repository().join("tests/read_with_deltalake.py"))
+        .arg(env!("CARGO_BIN_EXE_medal"))
+        .current_dir(project.path(""));
     let mut compare = || {
         let outcome = Outcome::of(&mut python);
         assert_eq!(outcome.code, 0, "{}{}", outcome.stdout, outcome.stderr);
@@ -17,11 +20,17 @@ fn python_deltalake_reads_the_same_rows_also_after_a_checkpoint() {
 
     let extract = std::fs::read_to_string(project.path("landing/custtable/custtable_2026-07-01.csv")).unwrap();
     for day in 2..=12 {
-        project.write(&format!("landing/custtable/custtable_2026-07-{day:02}.csv"), extract.replace("40000.00", &format!("4{day:04}.00")));
+        project.write(
+            &format!("landing/custtable/custtable_2026-07-{day:02}.csv"),
+            extract.replace("40000.00", &format!("4{day:04}.00")),
+        );
         project.run("run");
     }
     for table in ["bronze/custtable", "silver/custtable", "gold/dimCustomer", "medal/runs"] {
-        assert!(project.path(&format!("lake/Tables/{table}/_delta_log/_last_checkpoint")).exists(), "{table} has no checkpoint");
+        assert!(
+            project.path(&format!("lake/Tables/{table}/_delta_log/_last_checkpoint")).exists(),
+            "{table} has no checkpoint"
+        );
     }
     compare();
 }
@@ -33,7 +42,13 @@ fn verify_finds_a_row_that_was_altered_in_place_and_rebuild_mends_it() {
     other.write("in/2026-01-01.csv", "id,name,amount\n1,kept,1\n2,tale,1\n").run("apply");
     project.run("verify");
 
-    let data_file = |project: &Project| std::fs::read_dir(project.path("lake/Tables/silver/t")).unwrap().map(|entry| entry.unwrap().path()).find(|path| path.is_file()).unwrap();
+    let data_file = |project: &Project| {
+        std::fs::read_dir(project.path("lake/Tables/silver/t"))
+            .unwrap()
+            .map(|entry| entry.unwrap().path())
+            .find(|path| path.is_file())
+            .unwrap()
+    };
     std::fs::copy(data_file(&other), data_file(&project)).unwrap();
     project.exits(1, "verify").says("silver.t, rows that a rebuild does not give: 1").says("tale").omits("kept");
     project.run("rebuild silver.t");
@@ -60,7 +75,8 @@ fn the_jaffle_shop_has_its_published_totals() {
     project.copy_in(&repository().join("tests/jaffle"), "");
     project.copy_in(&data, "landing");
     project.run("apply");
-    let customers = "select count(*) as n, sum(Orders) as o, sum(LifetimeValue) as v from gold.dimCustomer where CustomerId <> -1";
+    let customers =
+        "select count(*) as n, sum(Orders) as o, sum(LifetimeValue) as v from gold.dimCustomer where CustomerId <> -1";
     assert_eq!(project.rows(customers), ["100|99|1672.00"]);
     assert_eq!(project.rows("select count(*) as n from gold.factOrders where CustomerId <> -1"), ["99"]);
 }

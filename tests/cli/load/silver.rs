@@ -20,14 +20,22 @@ fn a_late_extract_is_spliced_in_with_its_deletes_and_a_correction_takes_it_out()
     day(&project, 3, "1,c,1\n3,x,1\n");
     project.run("run");
     let spliced = [
-        "1|a|false|1900-01-01", "1|c|false|2026-01-03", "2|b|false|1900-01-01", "2|b|false|2026-01-05", "2|b|true|2026-01-03",
-        "3|x|false|1900-01-01", "3|x|true|2026-01-05",
+        "1|a|false|1900-01-01",
+        "1|c|false|2026-01-03",
+        "2|b|false|1900-01-01",
+        "2|b|false|2026-01-05",
+        "2|b|true|2026-01-03",
+        "3|x|false|1900-01-01",
+        "3|x|true|2026-01-05",
     ];
     assert_eq!(project.rows(VERSIONS), spliced);
     day(&project, 3, "1,a,1\n2,b,1\n");
     project.run("run");
     assert_eq!(project.rows(VERSIONS), ["1|a|false|1900-01-01", "1|c|false|2026-01-05", "2|b|false|1900-01-01"]);
-    assert_eq!(project.rows("select verdict from medal.arrivals where path like '%03.csv'"), ["accepted", "superseded"]);
+    assert_eq!(
+        project.rows("select verdict from medal.arrivals where path like '%03.csv'"),
+        ["accepted", "superseded"]
+    );
 }
 
 #[test]
@@ -74,11 +82,17 @@ fn a_record_older_than_a_delete_is_stale() {
 #[test]
 fn undated_files_are_one_extract_only_where_the_manifest_says_so() {
     let project = Project::one_source();
-    project.edit("sources/t.toml", "{yyyy-MM-dd}", "").write("in/a.csv", "id,name\n1,a\n").write("in/b.csv", "id,name\n2,b\n");
+    project
+        .edit("sources/t.toml", "{yyyy-MM-dd}", "")
+        .write("in/a.csv", "id,name\n1,a\n")
+        .write("in/b.csv", "id,name\n2,b\n");
     project.exits(1, "apply --at 2026-01-01").says("in/a.csv, in/b.csv").says("parts = true");
     project.edit("sources/t.toml", "load =", "parts = true\nload =").run("apply --at 2026-01-01");
     project.write("in/b.csv", "id,name\n3,c\n").run("run --at 2026-01-02");
-    assert_eq!(project.rows(VERSIONS), ["1|a|false|1900-01-01", "2|b|false|1900-01-01", "2|b|true|2026-01-02", "3|c|false|1900-01-01"]);
+    assert_eq!(
+        project.rows(VERSIONS),
+        ["1|a|false|1900-01-01", "2|b|false|1900-01-01", "2|b|true|2026-01-02", "3|c|false|1900-01-01"]
+    );
 }
 
 #[test]
@@ -87,17 +101,28 @@ fn debezium_moves_a_key_carries_a_large_value_and_truncates() {
     project.edit("sources/t.toml", "load = \"full\"", "load = 'changes'\nformat = 'debezium'");
     let event = |day: i64, position: i64, op: &str, id: i64, name: &str| {
         let row = json!({ "id": id, "name": name, "amount": day });
-        let source = json!({ "connector": "postgresql", "ts_ms": 1_767_139_200_000 + day * 86_400_000, "lsn": position });
+        let source =
+            json!({ "connector": "postgresql", "ts_ms": 1_767_139_200_000 + day * 86_400_000, "lsn": position });
         let (before, after) = ((op == "d").then(|| json!({ "id": id })), (!"dt".contains(op)).then_some(row));
         format!("{}\n", json!({ "op": op, "before": before, "after": after, "source": source }))
     };
     let unavailable = "__debezium_unavailable_value";
-    project.write("in/2026-01-09.csv", [event(5, 50, "t", 0, ""), event(5, 51, "c", 3, "after"), event(4, 40, "u", 2, unavailable)].concat());
+    project.write(
+        "in/2026-01-09.csv",
+        [event(5, 50, "t", 0, ""), event(5, 51, "c", 3, "after"), event(4, 40, "u", 2, unavailable)].concat(),
+    );
     project.run("apply");
-    project.write("in/2026-01-08.csv", [event(1, 10, "r", 1, "long"), event(2, 20, "d", 1, ""), event(2, 20, "c", 2, "long")].concat());
+    project.write(
+        "in/2026-01-08.csv",
+        [event(1, 10, "r", 1, "long"), event(2, 20, "d", 1, ""), event(2, 20, "c", 2, "long")].concat(),
+    );
     project.run("run");
     let versions = [
-        "1|long|false|1900-01-01", "1|long|true|2026-01-02", "2|long|false|2026-01-02", "2|long|false|2026-01-04", "2|long|true|2026-01-05",
+        "1|long|false|1900-01-01",
+        "1|long|true|2026-01-02",
+        "2|long|false|2026-01-02",
+        "2|long|false|2026-01-04",
+        "2|long|true|2026-01-05",
         "3|after|false|2026-01-05",
     ];
     assert_eq!(project.rows(VERSIONS), versions);
@@ -110,7 +135,10 @@ fn new_typing_rules_bring_records_back_and_work_without_the_raw_files() {
     day(&project, 2, "1,007,1.239\n2,b,2\n");
     project.run("apply");
     project.edit("sources/t.toml", "decimal(9,2)", "decimal(9,3)").run("apply --allow-destructive");
-    assert_eq!(project.rows("select amount, sys_timestamp from silver.t where id = 1"), ["1.000|20260101000000", "1.239|20260102000000"]);
+    assert_eq!(
+        project.rows("select amount, sys_timestamp from silver.t where id = 1"),
+        ["1.000|20260101000000", "1.239|20260102000000"]
+    );
 
     std::fs::remove_dir_all(project.path("lake/Files")).unwrap();
     project.edit("sources/t.toml", "decimal(9,3)", "int").run("apply --allow-destructive");

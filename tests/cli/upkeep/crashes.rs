@@ -247,7 +247,8 @@ fn a_store_that_ignores_conditions_is_refused() {
     block_on(async {
         let mut options = Options::default();
         options.wrap_store = Some(Faults::new(Some((Operation::default(), Fault::Unconditional))).wrapper());
-        let lake = Lake::open(&Location { lake: "memory:///lake".into(), ..Location::default() }, &options).await.unwrap();
+        let lake =
+            Lake::open(&Location { lake: "memory:///lake".into(), ..Location::default() }, &options).await.unwrap();
         let mut request = Request::new("apply", Utc::now());
         request.deploy = Some(plan);
         let refusal = lake.stage(request, Arc::new(())).await.err().unwrap();

@@ -53,7 +53,12 @@ fn manifests() {
     capped(Project::one_source().edit("sources/t.toml", "\"string\"", &deep_type), 1, "validate").says("100 levels");
     let long_name = Project::one_source();
     capped(long_name.edit("sources/t.toml", "name =", &format!("{} =", "n".repeat(256))), 1, "validate").says("255");
-    capped(Project::empty().write(&format!("sources/{}.toml", "n".repeat(129)), crate::harness::ONE_SOURCE), 1, "validate").says("128");
+    capped(
+        Project::empty().write(&format!("sources/{}.toml", "n".repeat(129)), crate::harness::ONE_SOURCE),
+        1,
+        "validate",
+    )
+    .says("128");
 }
 
 #[test]
@@ -69,9 +74,11 @@ fn sql() {
     let doubling = format!("create temporary view v0 as select 1 as x;\n{views}select x from v59");
     capped(&with_mapping(&doubling), 1, "validate").says("too-large");
     let aliases: String = (1..60).map(|n| format!(", a{0} + a{0} as a{n}", n - 1)).collect();
-    capped(&with_mapping(&format!("select a59 as x from (select id as a0{aliases} from range(2))")), 1, "validate").says("too-large");
+    capped(&with_mapping(&format!("select a59 as x from (select id as a0{aliases} from range(2))")), 1, "validate")
+        .says("too-large");
     let sets = (0..40).map(|n| format!("id + {n}")).collect::<Vec<_>>().join(", ");
-    capped(&with_mapping(&format!("select 1 as x from range(2) group by cube({sets})")), 1, "validate").says("4096 grouping sets");
+    capped(&with_mapping(&format!("select 1 as x from range(2) group by cube({sets})")), 1, "validate")
+        .says("4096 grouping sets");
     let endless = "with recursive r(x) as (select 1 union all select x + 1 from r) select x from r";
     capped(&with_mapping(endless), 1, "apply").says("more than 100 levels");
     capped(&with_mapping("select length(repeat('ab', 2000000000)) as x"), 1, "apply").says("past the limit");
