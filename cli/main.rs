@@ -85,8 +85,8 @@ fn run(Cli { command, global }: Cli) -> miette::Result<ExitCode> {
             Command::Upkeep(command) => command.run(&global).await,
         }
     });
-    // Work that a failure or a signal left behind is never published, and is not worth waiting for.
-    runtime.shutdown_background();
+    // Work that a failure or a signal left behind stops at its next pause, and only then lets go of its scratch files.
+    runtime.shutdown_timeout(std::time::Duration::from_secs(10));
     outcome
 }
 

@@ -151,6 +151,14 @@ impl Diagnostic {
         self
     }
 
+    /// Whether its lines, and the one on either side, are short enough to show.
+    fn is_quotable(&self) -> bool {
+        const MOST_BYTES: usize = 4096;
+        let Some((start, end)) = self.range() else { return false };
+        let lines = self.file.inner().lines().take(end.line + 1).skip(start.line.saturating_sub(2));
+        lines.map(str::len).sum::<usize>() <= MOST_BYTES
+    }
+
     /// The file's path from the project.
     pub fn path(&self) -> &str {
         self.file.name()
@@ -180,7 +188,11 @@ impl miette::Diagnostic for Diagnostic {
     }
 
     fn help<'a>(&'a self) -> Option<Box<dyn fmt::Display + 'a>> {
-        self.help.as_ref().map(|help| Box::new(help) as _)
+        let Some((start, _)) = self.range().filter(|_| !self.is_quotable()) else {
+            return self.help.as_ref().map(|help| Box::new(help) as _);
+        };
+        let place = format!("it is at {}:{}:{}", self.path(), start.line, start.column);
+        Some(Box::new(self.help.as_ref().map_or(place.clone(), |help| format!("{help}\n{place}"))))
     }
 
     fn source_code(&self) -> Option<&dyn miette::SourceCode> {
@@ -188,7 +200,7 @@ impl miette::Diagnostic for Diagnostic {
     }
 
     fn labels(&self) -> Option<Box<dyn Iterator<Item = LabeledSpan> + '_>> {
-        let span = self.span.clone()?;
+        let span = self.span.clone().filter(|_| self.is_quotable())?;
         Some(Box::new(std::iter::once(LabeledSpan::new_primary_with_span(None, span))))
     }
 }

@@ -1,5 +1,6 @@
 //! The columns of a source's tables. They follow from the manifest and the arrivals, in whatever order those came.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{Schema, SchemaRef};
@@ -15,7 +16,15 @@ use crate::table::schema_of;
 /// The declared columns, and then every other that an arrival had, spelled as the earliest spells it.
 pub(crate) fn data_schema(source: &Source, arrivals: &[Arrival]) -> Result<SchemaRef> {
     let mut undeclared = IndexMap::<String, (&str, &str)>::new();
-    for (name, data_type) in in_order(arrivals.iter()).filter(|(name, _)| source.column(name).is_none()) {
+    // A lake that got only the corrected file never saw the first one's spelling.
+    let newest: HashMap<_, _> = arrivals.iter().map(|arrival| ((&arrival.path, arrival.as_of), arrival.id)).collect();
+    let that_are = |corrected: bool| {
+        let newest = &newest;
+        arrivals.iter().filter(move |arrival| (newest[&(&arrival.path, arrival.as_of)] != arrival.id) == corrected)
+    };
+    for (name, data_type) in
+        in_order(that_are(false)).chain(in_order(that_are(true))).filter(|(name, _)| source.column(name).is_none())
+    {
         let (_, so_far) = undeclared.entry(name.to_lowercase()).or_insert((name, data_type));
         if so_far != data_type {
             let is_integer = |name: &str| medal_sql::parse_type(name).is_ok_and(|data_type| data_type.is_integer());

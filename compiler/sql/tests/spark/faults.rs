@@ -90,8 +90,9 @@ async fn run_deep_sql() {
     for sql in shapes(90) {
         assert_eq!(run(&sql).await.map(|(_, rows)| rows.len()), Ok(1), "{sql}");
     }
-    let aliases = (1..245).map(|n| format!(", abs(x{}) x{n}", n - 1)).collect::<String>();
-    assert!(run(&format!("select x244 from (select x0{aliases} from values (1) t(x0))")).await.is_ok());
+    let aliases =
+        (1..4).map(|n| format!(", {}x{}{} x{n}", "abs(".repeat(80), n - 1, ")".repeat(80))).collect::<String>();
+    assert!(run(&format!("select x3 from (select x0{aliases} from values (1) t(x0))")).await.is_ok());
     let wide = format!("select x from values (1) t(x) where {}", vec!["x + 0 = 1"; 500].join(" or "));
     assert!(run(&wide).await.is_ok());
 }
