@@ -3,7 +3,9 @@
 mod load;
 mod output;
 mod project;
+mod publish;
 mod review;
+mod start;
 mod upkeep;
 
 use std::num::NonZeroUsize;
@@ -52,11 +54,15 @@ pub struct Global {
 #[derive(Subcommand)]
 enum Command {
     #[command(flatten)]
+    Start(start::Command),
+    #[command(flatten)]
     Review(review::Command),
     #[command(flatten)]
     Load(load::Command),
     #[command(flatten)]
     Upkeep(upkeep::Command),
+    #[command(flatten)]
+    Publish(publish::Command),
 }
 
 fn main() -> ExitCode {
@@ -80,6 +86,8 @@ fn run(Cli { command, global }: Cli) -> miette::Result<ExitCode> {
     let runtime = runtime.into_diagnostic().wrap_err("cannot start the worker threads")?;
     let outcome = runtime.block_on(async {
         match command {
+            Command::Start(command) => command.run(&global).await,
+            Command::Publish(command) => command.run(&global).await,
             Command::Review(command) => command.run(&global).await,
             Command::Load(command) => command.run(&global).await,
             Command::Upkeep(command) => command.run(&global).await,

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
+use std::path::Path;
 
 use miette::{IntoDiagnostic, MietteHandlerOpts, WrapErr};
 
@@ -25,6 +26,12 @@ pub fn print(text: impl Display) -> miette::Result<()> {
 /// Writes a line to standard error. If that fails, there is nowhere left to say so.
 pub fn note(text: impl Display) {
     let _ = io::stderr().write_all(format!("{text}\n").as_bytes());
+}
+
+/// Writes a file, and the folders that lead to it.
+pub fn write_file(path: &Path, content: impl AsRef<[u8]>) -> miette::Result<()> {
+    let written = path.parent().map_or(Ok(()), std::fs::create_dir_all).and_then(|()| std::fs::write(path, content));
+    written.into_diagnostic().wrap_err_with(|| format!("cannot write {}", path.display()))
 }
 
 /// `1 table`, `2 tables`.

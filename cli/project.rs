@@ -75,11 +75,14 @@ pub fn find(global: &Global) -> miette::Result<PathBuf> {
     let start = start.canonicalize().into_diagnostic().wrap_err_with(|| format!("cannot open {}", start.display()))?;
     let found = start.ancestors().find(|folder| folder.join(PROJECT_FILE).is_file());
     found.map(Path::to_owned).ok_or_else(|| {
-        let help = format!(
-            "name the project's folder with -C, or start one with a {PROJECT_FILE} that holds `name = \"acme\"`"
-        );
+        let help = "name the project's folder with -C, or start one with `medal init`";
         miette!(help = help, "there is no {PROJECT_FILE} in {} or above it", start.display())
     })
+}
+
+/// The root of the git repository that holds the project, else the project.
+pub fn repository(project: &Path) -> &Path {
+    project.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(project)
 }
 
 fn current_dir() -> miette::Result<PathBuf> {

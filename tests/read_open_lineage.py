@@ -13,6 +13,7 @@ from openlineage.client import event_v2, facet_v2
 FACETS = {
     "columnLineage": facet_v2.column_lineage_dataset.ColumnLineageDatasetFacet,
     "documentation": facet_v2.documentation_dataset.DocumentationDatasetFacet,
+    "outputStatistics": facet_v2.output_statistics_output_dataset.OutputStatisticsOutputDatasetFacet,
     "schema": facet_v2.schema_dataset.SchemaDatasetFacet,
     "sql": facet_v2.sql_job.SQLJobFacet,
 }
@@ -23,6 +24,8 @@ def load(kind: Any, value: Any) -> Any:
     origin, parts = typing.get_origin(kind), typing.get_args(kind)
     if origin in (types.UnionType, typing.Union):
         return load(parts[0], value)
+    if kind is event_v2.RunState:
+        return kind(value)
     expected = dict if attr.has(kind) else origin or kind
     if not isinstance(value, expected):
         raise TypeError(f"{value!r} is not a {kind}")
@@ -40,5 +43,6 @@ def load(kind: Any, value: Any) -> Any:
     return kind(**{name.lstrip("_"): load(hints[name], item) for name, item in fields.items()})
 
 
-events = [load(event_v2.JobEvent, json.loads(line)) for line in Path(sys.argv[1]).read_text().splitlines()]
+sent = map(json.loads, Path(sys.argv[1]).read_text().splitlines())
+events = [load(event_v2.RunEvent if "run" in event else event_v2.JobEvent, event) for event in sent]
 print(len(events), "events")

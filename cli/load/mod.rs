@@ -2,6 +2,7 @@
 
 mod arrivals;
 mod continuous;
+mod open_lineage;
 mod progress;
 mod query;
 mod rebuild;
@@ -93,9 +94,12 @@ pub async fn execute(lake: &Lake, request: Request, writing: &Writing) -> miette
 }
 
 pub async fn finish(staged: Staged, writing: &Writing) -> miette::Result<ExitCode> {
-    let report = staged.report().clone();
+    let (report, events) = (staged.report().clone(), open_lineage::Events::of(&staged));
     let published = staged.commit().await.into_diagnostic()?;
     summary::print(&report, published, writing.log_format)?;
+    if let Some(events) = events {
+        events.send(published).await;
+    }
     Ok(if report.has_failures() || !report.held.is_empty() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 

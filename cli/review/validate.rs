@@ -53,8 +53,7 @@ impl Validate {
             Format::Github => {
                 // GitHub finds an annotation's file from the root of the repository.
                 let folder = project::find(global)?;
-                let root = folder.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(&folder);
-                let prefix = folder.strip_prefix(root).unwrap_or(&folder);
+                let prefix = folder.strip_prefix(project::repository(&folder)).unwrap_or(&folder);
                 print(diagnostics.iter().map(|finding| annotation(finding, prefix)).collect::<String>())?;
             }
         }

@@ -41,7 +41,9 @@ pub fn model(draft: &mut ModelDraft, catalog: &Catalog, found: &mut Vec<Diagnost
         return Checked::default();
     };
     let reads = script.tables();
-    let Some((query, places)) = plan(draft, place, &script, &reads, catalog, found) else {
+    let planned = plan(draft, place, &script, &reads, catalog, found).filter(|_| draft.has_columns);
+    let Some((places, query)) = planned.and_then(|query| Some((match_schema(draft, place, &query, found)?, query)))
+    else {
         return Checked { reads, ..Checked::default() };
     };
     let trace = Trace::of(&query.plan, catalog);
@@ -54,7 +56,13 @@ pub fn model(draft: &mut ModelDraft, catalog: &Catalog, found: &mut Vec<Diagnost
     Checked { reads, flow: Some(flow), findings, natural_key }
 }
 
-/// The query, and the place in it of each of the model's columns.
+/// The draft's mapping, without regard to its schema.
+pub fn query(draft: &ModelDraft, catalog: &Catalog, found: &mut Vec<Diagnostic>) -> Option<Query> {
+    let (medal_plan::Mapping::Sql(sql), Some(place)) = (&draft.model.mapping, &draft.sql) else { return None };
+    let script = medal_sql::parse(sql).map_err(|error| found.push(place.diagnose(error))).ok()?;
+    plan(draft, place, &script, &script.tables(), catalog, found)
+}
+
 fn plan(
     draft: &ModelDraft,
     place: &SqlPlace,
@@ -62,16 +70,14 @@ fn plan(
     reads: &[TableUse],
     catalog: &Catalog,
     found: &mut Vec<Diagnostic>,
-) -> Option<(Query, Vec<usize>)> {
+) -> Option<Query> {
     let before = found.len();
     found.extend(reads.iter().filter_map(|used| check_read(&draft.model, place, used, catalog)));
     if found.len() > before || reads.iter().any(|used| catalog.named(&used.schema, &used.name).is_none()) {
         return None;
     }
     let planned = catalog.plan(&draft.model, script);
-    let query = planned.map_err(|errors| found.extend(errors.into_iter().map(|error| place.diagnose(error)))).ok()?;
-    let places = draft.has_columns.then(|| match_schema(draft, place, &query, found))??;
-    Some((query, places))
+    planned.map_err(|errors| found.extend(errors.into_iter().map(|error| place.diagnose(error)))).ok()
 }
 
 fn check_read(model: &Model, place: &SqlPlace, used: &TableUse, catalog: &Catalog) -> Option<Diagnostic> {
@@ -92,6 +98,7 @@ fn check_read(model: &Model, place: &SqlPlace, used: &TableUse, catalog: &Catalo
     })
 }
 
+/// The place in the query of each of the model's columns.
 fn match_schema(
     draft: &ModelDraft,
     place: &SqlPlace,

@@ -74,21 +74,7 @@ fn run_passes(files: &dyn ProjectFiles, environment: Option<&str>, found: &mut V
     let rules = settings.as_ref().map_or_else(RulesSection::default, |settings| settings.rules);
     let paths = Paths::of(files, found);
 
-    let sources = each(&paths.sources, found, |path, found| lower::source(files, path, &variables, found));
-    let drafts =
-        each(&paths.models, found, |(layer, path), found| lower::model(files, path, *layer, &variables, found));
-    let mut catalog = Catalog::default();
-    for (path, draft) in paths.sources.iter().zip(&sources) {
-        let table = draft.as_ref().filter(|draft| draft.has_columns).map(|draft| Table::of_source(&draft.source));
-        catalog.insert(TableName::new(Layer::Silver, stem(path)), table);
-    }
-    for ((layer, path), draft) in paths.models.iter().zip(&drafts) {
-        let table = draft.as_ref().filter(|draft| draft.has_columns).map(|draft| Table::of_model(&draft.model));
-        catalog.insert(TableName::new(*layer, stem(path)), table);
-    }
-    let sources: Vec<_> = sources.into_iter().flatten().map(|draft| draft.source).collect();
-
-    let mut drafts: Vec<ModelDraft> = drafts.into_iter().flatten().collect();
+    let (sources, mut drafts, mut catalog) = declare(files, &paths, &variables, found);
     let mut checked = each(&mut drafts, found, |draft, found| check::model(draft, &catalog, found));
     recheck_joins(&mut drafts, &mut checked, &mut catalog);
     let consumers =
@@ -110,6 +96,52 @@ fn run_passes(files: &dyn ProjectFiles, environment: Option<&str>, found: &mut V
         consumers: consumers.into_iter().flatten().collect(),
     };
     Some(Project { settings, plan, tests })
+}
+
+/// Reads each table's manifest on its own.
+fn declare(
+    files: &dyn ProjectFiles,
+    paths: &Paths,
+    variables: &Variables,
+    found: &mut Vec<Diagnostic>,
+) -> (Vec<Source>, Vec<ModelDraft>, Catalog) {
+    let sources = each(&paths.sources, found, |path, found| lower::source(files, path, variables, found));
+    let drafts = each(&paths.models, found, |(layer, path), found| lower::model(files, path, *layer, variables, found));
+    let mut catalog = Catalog::default();
+    for (path, draft) in paths.sources.iter().zip(&sources) {
+        let table = draft.as_ref().filter(|draft| draft.has_columns).map(|draft| Table::of_source(&draft.source));
+        catalog.insert(TableName::new(Layer::Silver, stem(path)), table);
+    }
+    for ((layer, path), draft) in paths.models.iter().zip(&drafts) {
+        let table = draft.as_ref().filter(|draft| draft.has_columns).map(|draft| Table::of_model(&draft.model));
+        catalog.insert(TableName::new(*layer, stem(path)), table);
+    }
+    let sources = sources.into_iter().flatten().map(|draft| draft.source).collect();
+    (sources, drafts.into_iter().flatten().collect(), catalog)
+}
+
+/// The name and type of each column that the mapping in `manifest` returns, whatever schema that declares.
+pub fn mapping_columns(
+    files: &dyn ProjectFiles,
+    environment: Option<&str>,
+    manifest: &str,
+) -> Result<Vec<(String, String)>, Vec<Diagnostic>> {
+    let (variables, mut found) = (Settings::read(files, environment)?.variables, Vec::new());
+    parallel::with_deep_stacks(|| {
+        let (_, drafts, catalog) = declare(files, &Paths::of(files, &mut found), &variables, &mut found);
+        let draft = drafts.iter().find(|draft| draft.model.about.manifest == manifest);
+        let Some((draft, query)) = draft.and_then(|draft| Some((draft, check::query(draft, &catalog, &mut found)?)))
+        else {
+            let unusable = format!("{manifest} is not a gold table whose `[mapping]` is SQL that compiles");
+            found.push(Diagnostic::of_file(Code::InvalidValue, manifest, unusable));
+            return Err(found);
+        };
+        let columns = query.names.into_iter().zip(query.plan.schema().fields()).map(|(name, field)| {
+            let is_key = draft.manifest.write.key.iter().any(|key| key.to_lowercase() == name.to_lowercase());
+            (name, medal_sql::type_name(field.data_type()) + if is_key { " not null" } else { "" })
+        });
+        Ok(columns.collect())
+    })
 }
 
 /// A join on a table's natural key cannot fan out, and those keys are known only once every mapping is traced.

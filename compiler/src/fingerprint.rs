@@ -37,7 +37,7 @@ pub fn bronze(source: &Source) -> String {
         "key": versioning.key,
         "valid_from": versioning.valid_from,
         "expectations": deciding(expectations, true),
-        "history": history,
+        "history": history.as_ref().map(|history| history.columns().map(|(name, _)| name).collect_vec()),
     }))
 }
 

@@ -31,12 +31,12 @@ mod settings;
 mod trace;
 mod unit_test;
 
-pub use compile::{Compilation, Project, compile, compile_base, validate};
+pub use compile::{Compilation, Project, compile, compile_base, mapping_columns, validate};
 pub use diagnostic::{Code, Diagnostic, Position, Severity};
 pub use diff::{Action, Change, ColumnChange, ColumnEdit, Diff, Edit, SqlEdit, diff};
 pub use files::{MANIFEST_FOLDERS, MAX_FILE_BYTES, PROJECT_FILE, ProjectFiles};
 pub use flows::personal_columns;
-pub use lineage::{Graph, Lineage, UnknownColumn};
+pub use lineage::{Graph, Lineage, StepOutcome, UnknownColumn};
 pub use manifest::json_schemas;
 pub use partial::{PartialError, partial_plan};
 pub use select::{SelectError, select, select_in_any};

@@ -47,6 +47,8 @@ pub enum Error {
          `files`, set `as_of = \"modified\"`, or set `parts = true` if they are one extract"
     )]
     AmbiguousFiles { files: String },
+    #[error("no file matches {0}: export the existing table there, or correct `files` under `[history]`")]
+    NoHistory(String),
     #[error("{path} is dated {time}, and a load must fall after 1900-01-01 and before 9999-12-31: rename the file")]
     ImplausibleTime { path: String, time: String },
     #[error("the raw file and the bronze rows of {0} are both gone: restore one, or reject the arrival")]

@@ -24,6 +24,7 @@
 //! ```
 
 mod catalog;
+pub mod draft;
 mod engine;
 mod error;
 pub mod extract;

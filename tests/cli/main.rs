@@ -3,6 +3,8 @@
 mod harness;
 mod laws;
 mod load;
+mod publish;
 mod review;
 mod sources;
+mod start;
 mod upkeep;

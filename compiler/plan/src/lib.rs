@@ -14,6 +14,7 @@
 //! # Ok::<(), medal_plan::PlanError>(())
 //! ```
 
+mod history;
 mod model;
 mod name;
 mod origin;
@@ -23,10 +24,11 @@ mod refresh;
 mod source;
 pub mod system;
 
+pub use history::{HISTORY_PREFIX, History};
 pub use model::{Input, Kind, Mapping, Model, ModelColumn, Period, Reference, UnitTest, Value, Write};
 pub use name::{Layer, NameError, TableName};
 pub use origin::{AsOf, Database, Files, Kafka, Origin};
 pub use pattern::{FilePattern, PathMatch, PatternError};
 pub use plan::{About, Action, Consumer, Expectation, FORMAT_VERSION, Plan, PlanError};
 pub use refresh::{Refresh, Strategy};
-pub use source::{Format, History, Limits, Load, Reading, Source, SourceColumn, Versioning};
+pub use source::{Format, Limits, Load, Reading, Source, SourceColumn, Versioning};

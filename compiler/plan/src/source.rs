@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{About, Expectation, Layer, Origin, TableName, system};
+use crate::{About, Expectation, History, Layer, Origin, TableName, system};
 
 /// Wherever a source names a column, it is spelled as declared.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -148,12 +148,4 @@ impl Default for Limits {
     fn default() -> Self {
         Self { max_rejects: 0.5, max_deletes: 0.5, freshness_seconds: None }
     }
-}
-
-/// An existing type 2 table that becomes silver's past.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct History {
-    pub files: String,
-    pub valid_from: String,
-    pub valid_to: String,
 }

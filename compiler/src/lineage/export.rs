@@ -86,6 +86,36 @@ impl Lineage<'_> {
     }
 }
 
+/// What one step of a run came to.
+pub struct StepOutcome {
+    pub run_id: String,
+    pub started: DateTime<Utc>,
+    pub ended: DateTime<Utc>,
+    /// The rows that it wrote. `None` if it failed.
+    pub rows: Option<u64>,
+}
+
+impl StepOutcome {
+    /// The two `RunEvent`s of this step, from its table's `JobEvent`.
+    pub fn events(&self, job_event: &Json) -> [Json; 2] {
+        let event = |kind: &str, time: DateTime<Utc>| {
+            let more = json!({
+                "eventType": kind,
+                "eventTime": time.to_rfc3339_opts(SecondsFormat::Millis, true),
+                "schemaURL": format!("{SPECIFICATION}/2-0-2/OpenLineage.json#/$defs/RunEvent"),
+                "run": { "runId": self.run_id },
+            });
+            with(job_event.clone(), more)
+        };
+        let mut end = event(if self.rows.is_some() { "COMPLETE" } else { "FAIL" }, self.ended);
+        if let Some((output, rows)) = end.pointer_mut("/outputs/0").zip(self.rows) {
+            let written = facet("1-0-2", "OutputStatisticsOutputDatasetFacet", json!({ "rowCount": rows }));
+            output["outputFacets"] = json!({ "outputStatistics": written });
+        }
+        [event("START", self.started), end]
+    }
+}
+
 impl TableLineage<'_> {
     fn about(&self) -> &About {
         match self.maker {

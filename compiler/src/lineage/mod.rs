@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use datafusion::arrow::datatypes::Schema;
 use medal_plan::{Layer, Model, Origin, Plan, Source, TableName};
 
+pub use export::StepOutcome;
 pub use graph::Graph;
 pub(crate) use graph::Node;
 

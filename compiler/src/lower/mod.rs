@@ -1,6 +1,7 @@
 //! Turns one manifest into its part of the plan, checking all that needs no other manifest.
 
 mod columns;
+mod history;
 mod mapping;
 mod model;
 mod origin;

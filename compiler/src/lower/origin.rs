@@ -209,7 +209,7 @@ impl OriginReader<'_> {
 }
 
 /// The pattern with a letter for each `${env:NAME}`, whose braces are not a date's.
-fn without_secrets(pattern: &str) -> String {
+pub(super) fn without_secrets(pattern: &str) -> String {
     let mut pieces = pattern.split("${env:");
     let first = pieces.next().unwrap_or_default().to_owned();
     pieces.fold(first, |text, piece| text + "x" + piece.split_once('}').map_or(piece, |(_, rest)| rest))

@@ -50,6 +50,8 @@ pub fn source(
         bronze_fingerprint: String::new(),
         silver_fingerprint: String::new(),
     };
+    source.history = (manifest.history.as_ref())
+        .and_then(|section| super::history::history(root.get("history"), section, &reader, &source.origin, found));
     if section.load.is_some() {
         check_load(root, &source, found);
     }
@@ -145,6 +147,7 @@ fn check_load(root: At, source: &Source, found: &mut Vec<Diagnostic>) {
     }
     if source.load == Load::Append {
         misplaced(silver, &["key", "order_by", "ignore"], "`full` and `changes` sources", found);
+        misplaced(root, &["history"], "`full` and `changes` sources", found);
     } else if !found.iter().any(|finding| finding.code == Code::UnknownKey) {
         let example = "`key = [\"…\"]` under `[silver]`, or write `load = \"append\"` for events with no key";
         require(silver, "key", "keeping versions", example, found);

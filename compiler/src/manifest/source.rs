@@ -25,6 +25,8 @@ pub struct SourceManifest {
     /// How records become versions.
     #[serde(default)]
     pub silver: SilverSection,
+    /// An existing type 2 table to import once, as silver's past.
+    pub history: Option<HistorySection>,
     /// Checks on every record.
     #[serde(default)]
     pub expect: Vec<ExpectSection>,
@@ -192,4 +194,20 @@ pub struct SilverSection {
     /// A change in these columns alone makes no version.
     #[serde(default)]
     pub ignore: Vec<String>,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct HistorySection {
+    /// The table as CSV, JSON or Parquet: a path from the project, or a URL, with `*` and `**` parts.
+    #[schemars(required)]
+    pub files: Option<String>,
+    /// The column that holds each version's start.
+    #[schemars(required)]
+    pub valid_from: Option<String>,
+    /// The column that holds each version's end: null, or a time after the import, while it is open.
+    #[schemars(required)]
+    pub valid_to: Option<String>,
+    /// A column that is true on a version which stands for a delete.
+    pub is_deleted: Option<String>,
 }

@@ -241,6 +241,17 @@ fn variations() -> Vec<(&'static str, &'static str, Shop, Shop)> {
             ("silver.deleted_when", "rebuild", "key", "deleted_when = \"AMOUNT = 0\"\n§"),
         ],
     );
+    vary(
+        &shop().append(SALE, "[history]\nfiles = \"old.csv\"\nvalid_from = \"since\"\nvalid_to = \"until\""),
+        SALE,
+        "source",
+        &[
+            ("history.files", "alter", "old.csv", "older.csv"),
+            ("history.valid_from", "rebuild", "since", "start"),
+            ("history.valid_to", "rebuild", "until", "end"),
+            ("history.is_deleted", "rebuild", "valid_to", "is_deleted = \"gone\"\n§"),
+        ],
+    );
     let from = |keys: &str| shop().edit(SALE, "files = \"in/sale_{yyyy-MM-dd}.csv\"", keys);
     vary(
         &from("connection = \"${env:A}\"\ntable = \"t\"\nwatermark = \"DAY\""),

@@ -56,6 +56,12 @@ impl Connection {
         Ok(connection)
     }
 
+    /// The error without the password, and with a way out of a failure of TLS.
+    pub fn explain(&self, error: ExtractError) -> ExtractError {
+        let help = "name the server's authority with sslrootcert=FILE in `connection`, or choose another sslmode";
+        error.with_tls_help(help).without(&self.password())
+    }
+
     pub fn host(&self) -> String {
         decoded(self.url.host_str().unwrap_or_default().trim_matches(['[', ']']))
     }

@@ -34,6 +34,10 @@ pub trait Server: Send {
         keeps_text: &(dyn for<'n> Fn(&'n str) -> bool + Sync),
     ) -> Result<Table, ExtractError>;
 
+    /// A query with a row of text for each column of each table that may be read: the connection's own schema, the
+    /// column's schema, table and name, `YES` or `NO` for whether it may be null, and its place in the primary key.
+    fn catalog(&self) -> &'static str;
+
     /// Streams a query's rows. Each cell is text, or the bytes of a binary value.
     async fn rows(&mut self, sql: &str, each: &mut EachRow<'_>) -> Result<(), ExtractError>;
 
@@ -125,11 +129,10 @@ pub async fn pull(
         server.close().await;
         Ok::<_, ExtractError>(pulled)
     };
-    let help = "name the server's authority with sslrootcert=FILE in `connection`, or choose another sslmode";
-    pulled.await.map_err(|error| error.with_tls_help(help).without(&connection.password()))
+    pulled.await.map_err(|error| connection.explain(error))
 }
 
-async fn connect(connection: &Connection) -> Result<Box<dyn Server>, ExtractError> {
+pub(super) async fn connect(connection: &Connection) -> Result<Box<dyn Server>, ExtractError> {
     let (name, connecting) = match connection.url.scheme() {
         "postgres" | "postgresql" => (postgres::NAME, postgres::connect(connection).boxed()),
         "mysql" | "mariadb" => (mysql::NAME, mysql::connect(connection).boxed()),

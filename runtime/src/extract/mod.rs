@@ -2,6 +2,7 @@
 //!
 //! Nothing is remembered here, or on the server. The caller stores each position with the commit that holds its file.
 
+pub(crate) mod catalog;
 mod connection;
 mod database;
 mod error;

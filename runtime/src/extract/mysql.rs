@@ -23,6 +23,14 @@ const NO_SUCH_TABLE: u16 = 1146;
 /// MySQL's zero date is its way to say that there is none.
 const NONZERO_TIME: &str = "case when cast({} as char) like '0000-00-00%' then null else cast({} as char) end";
 
+const CATALOG: &str = "
+    select database(), c.table_schema, c.table_name, c.column_name, c.is_nullable, k.seq_in_index
+    from information_schema.columns c
+    join information_schema.tables t on t.table_schema = c.table_schema and t.table_name = c.table_name
+    left join information_schema.statistics k on k.index_name = 'PRIMARY'
+          and k.table_schema = c.table_schema and k.table_name = c.table_name and k.column_name = c.column_name
+    where t.table_type = 'BASE TABLE'";
+
 struct MySql(Conn);
 
 pub async fn connect(connection: &Connection) -> Result<Box<dyn Server>, ExtractError> {
@@ -73,6 +81,10 @@ impl Server for MySql {
             Column { literal: if column.data_type.is_temporal() { "cast({} as datetime(6))" } else { "{}" }, ..column }
         };
         Ok(Table { quoted, columns: described.iter().map(column).collect() })
+    }
+
+    fn catalog(&self) -> &'static str {
+        CATALOG
     }
 
     async fn rows(&mut self, sql: &str, each: &mut EachRow<'_>) -> Result<(), ExtractError> {

@@ -25,6 +25,16 @@ const AS_TEXT: &str = "{}::text";
 const FINITE_TIME: &str =
     "case {} when 'infinity' then '9999-12-31' when '-infinity' then '0001-01-01' else {}::text end";
 
+/// The information schema hides the keys of tables that a user may only read.
+const CATALOG: &str = "
+    select current_schema()::text, s.nspname::text, t.relname::text, c.attname::text,
+           case when c.attnotnull then 'NO' else 'YES' end, array_position(k.conkey, c.attnum)::text
+    from pg_class t
+    join pg_namespace s on s.oid = t.relnamespace
+    join pg_attribute c on c.attrelid = t.oid and c.attnum > 0 and not c.attisdropped
+    left join pg_constraint k on k.conrelid = t.oid and k.contype = 'p'
+    where t.relkind in ('r', 'p') and not t.relispartition and has_table_privilege(t.oid, 'select')";
+
 struct Postgres(Client);
 
 pub async fn connect(connection: &Connection) -> Result<Box<dyn Server>, ExtractError> {
@@ -72,6 +82,10 @@ impl Server for Postgres {
             Column::new(column.name(), quote(column.name()), reading)
         };
         Ok(Table { columns: statement.columns().iter().map(column).collect(), quoted })
+    }
+
+    fn catalog(&self) -> &'static str {
+        CATALOG
     }
 
     async fn rows(&mut self, sql: &str, each: &mut EachRow<'_>) -> Result<(), ExtractError> {

@@ -30,6 +30,15 @@ const DESCRIBE: &str = "
     select name, coalesce(type_name(nullif(system_type_id, 240)), 'clr'), precision, scale
     from sys.columns where object_id = object_id(@P1) order by column_id";
 
+const CATALOG: &str = "
+    select schema_name(), schema_name(t.schema_id), t.name, c.name,
+           case when c.is_nullable = 1 then N'YES' else N'NO' end, nullif(k.key_ordinal, 0)
+    from sys.tables t
+    join sys.columns c on c.object_id = t.object_id
+    left join sys.indexes i on i.object_id = t.object_id and i.is_primary_key = 1
+    left join sys.index_columns k on k.object_id = t.object_id and k.index_id = i.index_id and k.column_id = c.column_id
+    where t.is_ms_shipped = 0";
+
 type TdsError = tiberius::error::Error;
 
 struct SqlServer(Client<Compat<TcpStream>>);
@@ -92,6 +101,10 @@ impl Server for SqlServer {
         });
         let columns: Vec<Column> = columns.collect::<Result<_, _>>().map_err(failed)?;
         if columns.is_empty() { Err(ExtractError::NoTable(table.into())) } else { Ok(Table { quoted, columns }) }
+    }
+
+    fn catalog(&self) -> &'static str {
+        CATALOG
     }
 
     async fn rows(&mut self, sql: &str, each: &mut EachRow<'_>) -> Result<(), ExtractError> {

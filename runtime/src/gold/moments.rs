@@ -33,7 +33,7 @@ impl Gold {
         for model in tables.iter().filter_map(|table| catalog.model(table)).chain([model]) {
             reads_time |= self.recipe(model)?.mapping.reads_time || matches!(model.write, Write::Snapshot { .. });
         }
-        let has_clock = |table: &&TableName| catalog.source(table).is_some_and(|source| source.clock().is_some());
+        let has_clock = |table: &&TableName| catalog.source(table).is_some_and(|source| source.dates_own_versions());
         let clocks: BTreeSet<TableName> =
             self.loads.keys().filter(has_clock).filter(|table| reads_time || tables.contains(table)).cloned().collect();
         let follows_time = reads_time || !clocks.is_empty();

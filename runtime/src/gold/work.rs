@@ -181,7 +181,7 @@ impl Gold {
             difference.only_columns.as_ref().is_some_and(|columns| !columns.iter().any(reads))
         };
         for (table, read) in &recipe.mapping.reads {
-            let has_clock = self.run.catalog.source(table).is_some_and(|source| source.clock().is_some());
+            let has_clock = self.run.catalog.source(table).is_some_and(|source| source.dates_own_versions());
             let mut rows = Vec::new();
             match differences
                 .get(table)

@@ -34,6 +34,7 @@ pub struct Lake {
     pub(crate) stores: Stores,
     pub(crate) root: Folder,
     pub(crate) options: Options,
+    pub(crate) location: Arc<Location>,
     layers: Arc<BTreeMap<Layer, Folder>>,
     upstream: Option<Arc<Lake>>,
     /// The latest run, if there has been one.
@@ -63,6 +64,7 @@ impl Lake {
             root: stores.open(&location.lake)?,
             stores,
             options: options.clone(),
+            location: Arc::new(location.clone()),
             layers: Arc::new(layers),
             upstream,
             head: None,

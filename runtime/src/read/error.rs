@@ -37,7 +37,7 @@ pub enum Unreadable {
     RepeatedHeader(usize),
     #[error("it has a column `{0}`, a name that medal keeps for itself: rename it, or list it in `drop`")]
     ReservedColumn(String),
-    #[error("it lacks the column `{0}`, which is in the key or `not null`: add it, or change the manifest")]
+    #[error("it lacks the column `{0}`, which the manifest requires: add it, or change the manifest")]
     MissingColumn(String),
     #[error("it has more than {} columns, the limit: send fewer, or nest them in a `map` column", limits::COLUMNS)]
     TooManyColumns,

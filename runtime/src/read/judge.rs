@@ -11,7 +11,7 @@ use datafusion::arrow::datatypes::{DataType, Field, Schema};
 use medal_plan::system;
 
 use super::columns::{Cells, Column, Untyped, Values};
-use super::rules::{Heading, Rules};
+use super::rules::{Heading, Rules, as_sent};
 use super::survey::Survey;
 use super::typing::{self, Habits, Style};
 use super::{Parsed, Reject, Unreadable, render};
@@ -115,7 +115,7 @@ impl Judge<'_> {
         let is_elsewhere = |index| self.untyped.is_sparse && survey.habits(index).is_some();
         let is_missing = |index: &usize| self.rules.requires(*index) && self.values(*index).is_none();
         match (0..self.rules.declared.len()).filter(is_missing).find(|index| !is_elsewhere(*index)) {
-            Some(index) => Err(Unreadable::MissingColumn(self.rules.declared[index].name.clone())),
+            Some(index) => Err(Unreadable::MissingColumn(as_sent(&self.rules.declared[index].name).into())),
             None => Ok(()),
         }
     }

@@ -16,6 +16,7 @@ mod judge;
 mod limits;
 mod render;
 mod rules;
+pub(crate) mod sample;
 mod survey;
 #[cfg(test)]
 pub(crate) mod tests;
@@ -37,6 +38,7 @@ pub use self::render::row_text;
 use self::rules::Rules;
 pub(crate) use self::rules::is_dropped;
 use self::survey::Survey;
+pub(crate) use self::typing::storable;
 
 /// A file to read.
 pub struct Input<'a> {

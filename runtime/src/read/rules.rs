@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use chrono_tz::Tz;
 use datafusion::arrow::datatypes::DataType;
 use encoding_rs::Encoding;
-use medal_plan::{Reading, Source, SourceColumn, system};
+use medal_plan::{HISTORY_PREFIX, Reading, Source, SourceColumn, system};
 
 use super::typing::TimeFormat;
 use super::{Unreadable, limits};
@@ -20,6 +20,10 @@ pub struct Rules {
     pub encoding: &'static Encoding,
     pub zone: Tz,
     pub is_debezium: bool,
+    /// No column is declared yet, and the file is read to find them.
+    pub is_sample: bool,
+    /// The file is imported history, whose undeclared columns get a prefix.
+    is_import: bool,
     dropped: Vec<String>,
     nulls: Vec<String>,
 }
@@ -42,22 +46,36 @@ pub struct Heading {
 
 impl Rules {
     pub fn new(source: &Source, path_columns: &BTreeMap<String, String>) -> Result<Self, Unreadable> {
-        let reading = source.reading.clone();
         let declared = source.columns.iter().map(|column| Declared::new(column, source));
         let declared: Vec<Declared> = declared.collect::<Result<_, _>>()?;
         let index = |name: &str| declared.iter().position(|column| column.folded == folded(name));
-        let encoding = reading.encoding.as_deref().unwrap_or("utf-8");
-        let zone = reading.timezone.as_deref().unwrap_or("UTC");
         Ok(Self {
             key: source.versioning.key.iter().filter_map(|name| index(name)).collect(),
             from_path: path_columns.iter().filter_map(|(name, text)| Some((index(name)?, text.clone()))).collect(),
+            is_debezium: source.is_debezium(),
+            is_sample: false,
+            is_import: source.is_import(),
+            dropped: source.drop.iter().map(|name| unspaced(name)).collect(),
+            declared,
+            ..Self::for_sample(&source.reading)?
+        })
+    }
+
+    pub fn for_sample(reading: &Reading) -> Result<Self, Unreadable> {
+        let encoding = reading.encoding.as_deref().unwrap_or("utf-8");
+        let zone = reading.timezone.as_deref().unwrap_or("UTC");
+        Ok(Self {
+            reading: reading.clone(),
+            declared: Vec::new(),
+            key: Vec::new(),
+            from_path: Vec::new(),
             encoding: Encoding::for_label(encoding.as_bytes()).ok_or_else(|| setting("encoding", encoding))?,
             zone: zone.parse().map_err(|_| setting("timezone", zone))?,
-            is_debezium: source.is_debezium(),
-            dropped: source.drop.iter().map(|name| unspaced(name)).collect(),
+            is_debezium: false,
+            is_sample: true,
+            is_import: false,
+            dropped: Vec::new(),
             nulls: reading.nulls.clone().unwrap_or_else(|| vec![String::new()]),
-            declared,
-            reading,
         })
     }
 
@@ -75,10 +93,16 @@ impl Rules {
     }
 
     pub fn heading(&self, name: &str) -> Heading {
-        let folded = folded(name);
-        match self.declared.iter().position(|column| column.folded == folded) {
+        let find = |name: &str| {
+            let folded = folded(name);
+            self.declared.iter().position(|column| column.folded == folded)
+        };
+        let name = name.trim();
+        let takes_prefix = self.is_import && !name.is_empty() && !name.starts_with(HISTORY_PREFIX);
+        let stored = if takes_prefix { format!("{HISTORY_PREFIX}{name}") } else { name.to_owned() };
+        match find(name).or_else(|| find(&stored)) {
             Some(index) => self.declared_heading(index),
-            None => Heading { name: name.trim().into(), declared: None },
+            None => Heading { name: stored, declared: None },
         }
     }
 
@@ -88,7 +112,8 @@ impl Rules {
 
     /// Whether a file must have this declared column.
     pub fn requires(&self, index: usize) -> bool {
-        self.key.contains(&index) || self.declared[index].refuses_null.is_some()
+        let column = &self.declared[index];
+        self.key.contains(&index) || column.refuses_null.is_some() || column.name.starts_with(HISTORY_PREFIX)
     }
 
     /// The names that a header may hold, in the form that [`unspaced`] gives.
@@ -163,5 +188,10 @@ pub fn folded(name: &str) -> String {
 /// What `Credit Limit`, `credit-limit` and `CREDIT_LIMIT` have in common.
 pub fn unspaced(name: &str) -> String {
     let is_spacing = |letter: &char| letter.is_whitespace() || matches!(letter, '_' | '-' | '\u{feff}');
-    name.chars().filter(|letter| !is_spacing(letter)).flat_map(char::to_lowercase).collect()
+    as_sent(name).chars().filter(|letter| !is_spacing(letter)).flat_map(char::to_lowercase).collect()
+}
+
+/// A column's name in its file.
+pub fn as_sent(name: &str) -> &str {
+    name.strip_prefix(HISTORY_PREFIX).unwrap_or(name)
 }

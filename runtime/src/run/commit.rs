@@ -32,6 +32,20 @@ impl Staged {
         &self.report
     }
 
+    /// The plan that it ran.
+    pub fn plan(&self) -> &medal_plan::Plan {
+        &self.run.catalog.plan
+    }
+
+    pub fn location(&self) -> &crate::Location {
+        &self.run.lake.location
+    }
+
+    /// It was staged in a scratch folder, and cannot be committed.
+    pub fn is_aside(&self) -> bool {
+        self.run.request.aside
+    }
+
     /// Whether committing would do no more than record that the run found nothing to do.
     pub fn is_idle(&self) -> bool {
         let unchanged = |(table, staged): (&TableName, &StagedTable)| {

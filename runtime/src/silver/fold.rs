@@ -80,6 +80,7 @@ struct Fold<'a> {
     // The key at hand.
     standing: Vec<Version>,
     records: Vec<Record<'a>>,
+    imported: Vec<(Record<'a>, Micros)>,
     history: Vec<Version>,
     // The chunk's result.
     gone: Vec<Version>,
@@ -99,6 +100,7 @@ impl<'a> Fold<'a> {
             first_load: load_id(replay.span.from),
             standing,
             records: Vec::new(),
+            imported: Vec::new(),
             history,
             gone,
             open,
@@ -113,9 +115,10 @@ impl<'a> Fold<'a> {
         self.standing.clear();
         self.records.clear();
         for row in rows.chain(chunk.truncates.clone()) {
-            match chunk.record(row) {
-                Some(record) => self.records.push(record),
-                None => self.standing.push(chunk.version(row)),
+            match (chunk.imported(row), chunk.record(row)) {
+                (Some(version), _) => self.imported.push(version),
+                (None, Some(record)) => self.records.push(record),
+                (None, None) => self.standing.push(chunk.version(row)),
             }
         }
         self.standing.sort_unstable_by_key(|version| version.from);
@@ -131,11 +134,14 @@ impl<'a> Fold<'a> {
         self.history
             .extend(self.standing.first().filter(starts_earlier).map(|version| Version { to: END, ..version.clone() }));
 
+        let imported_until = self.import();
         let records = std::mem::take(&mut self.records);
+        let later = &records[imported_until.map_or(0, |last| records.partition_point(|record| record.time <= last))..];
         if by_source_clock {
-            self.by_source_clock(&records);
+            self.by_source_clock(later);
         } else {
-            self.by_load_clock(&records)?;
+            let covered = |last| self.replay.extracts.partition_point(|extract| extract.time <= last);
+            self.by_load_clock(later, imported_until.map_or(0, covered))?;
         }
         self.records = records;
         self.count_live();
@@ -145,8 +151,30 @@ impl<'a> Fold<'a> {
         Ok(())
     }
 
-    fn by_load_clock(&mut self, records: &[Record]) -> Result<()> {
-        let (mut newest, mut next_extract) = (self.history.last().map(|version| version.values.row), 0);
+    /// Takes the key's imported versions, and returns the last date in them. Up to then, they alone speak for it.
+    fn import(&mut self) -> Option<Micros> {
+        if self.imported.is_empty() {
+            return None;
+        }
+        let (chunk, mut versions) = (self.chunk, std::mem::take(&mut self.imported));
+        versions.retain(|(record, end)| record.time < *end);
+        versions.sort_unstable_by(|(left, left_end), (right, right_end)| {
+            (left.time, left_end).cmp(&(right.time, right_end)).then_with(|| chunk.compare(left, right))
+        });
+        for (place, (record, end)) in versions.iter().enumerate() {
+            let next = versions.get(place + 1).map_or(END, |(next, _)| next.time);
+            if record.time < next {
+                self.observe(record, Values::of(record.row), record.time, load_id(record.time));
+            }
+            if *end < next {
+                self.delete(*end, load_id(*end));
+            }
+        }
+        versions.last().map(|(record, end)| if *end < END { *end } else { record.time })
+    }
+
+    fn by_load_clock(&mut self, records: &[Record], mut next_extract: usize) -> Result<()> {
+        let mut newest = self.history.last().map(|version| version.values.row);
         for winner in records.chunk_by(|left, right| left.time == right.time).filter_map(<[_]>::last) {
             if self.replay.source.load == Load::Full {
                 let extracts = &self.replay.extracts[next_extract..];

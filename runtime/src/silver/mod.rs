@@ -6,6 +6,7 @@
 mod absence;
 mod append;
 mod fold;
+mod imported;
 mod records;
 mod replay;
 mod versions;
@@ -117,7 +118,7 @@ impl Derivation<'_> {
         let [arrival] = self.accepted.as_slice() else { return Ok(None) };
         let own = self.bronze.split_by(&is_from(&[arrival])?).0;
         let plain = self.source.clock().is_none() && self.source.versioning.deleted_when.is_none();
-        if !plain || !arrival.contents.in_key_order || own.rows() as u64 != arrival.rows {
+        if !plain || arrival.contents.imported || !arrival.contents.in_key_order || own.rows() as u64 != arrival.rows {
             return Ok(None);
         }
         let mut copies = Vec::new();

@@ -9,6 +9,7 @@ use datafusion::arrow::compute::{cast, concat_batches};
 use medal_plan::system;
 
 use super::absence::SpeaksFor;
+use super::imported::Imported;
 use super::replay::{Origin, Replay};
 use super::versions::{Values, Version};
 use crate::Result;
@@ -25,6 +26,7 @@ pub(super) struct Chunk<'a> {
     log_order: RowOrder,
     /// `None` for a row that is a standing version.
     origins: Vec<Option<&'a Origin>>,
+    imported: Option<Imported>,
     numbers: Int64Array,
     clock: Option<Int64Array>,
     deletes: Option<BooleanArray>,
@@ -62,6 +64,7 @@ impl<'a> Chunk<'a> {
             source_order: RowOrder::within(&columns_of(&rows, &replay.source.versioning.order_by)?)?,
             log_order: RowOrder::within(rows.column_by_name(system::POSITION).cloned().as_slice())?,
             origins: integers(system::ARRIVAL)?.iter().map(|arrival| replay.origins.get(&arrival?)).collect(),
+            imported: replay.source.history.as_ref().map(|history| Imported::new(history, &rows)).transpose()?,
             numbers: integers(system::ROW)?,
             clock: replay
                 .source
@@ -78,6 +81,11 @@ impl<'a> Chunk<'a> {
             load: integers(system::TIMESTAMP)?,
             rows,
         })
+    }
+
+    /// The row as a record and its end, if it is an imported version.
+    pub fn imported(&self, row: usize) -> Option<(Record<'a>, Micros)> {
+        Some(self.imported.as_ref()?.version(row, self.origins[row].filter(|origin| origin.imported)?))
     }
 
     /// The row as a record, unless it is a standing version.

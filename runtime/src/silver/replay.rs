@@ -10,7 +10,7 @@ use datafusion::prelude::{cast, lit};
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
-use medal_plan::{Load, Source, system};
+use medal_plan::{History, Load, Source, system};
 
 use super::absence::Extract;
 use super::fold::{Folded, Tally};
@@ -40,6 +40,7 @@ pub(super) struct Origin {
     pub load: i64,
     /// The columns that it has and in which a change makes a version.
     pub compared: Vec<usize>,
+    pub imported: bool,
 }
 
 pub(super) struct Replay {
@@ -60,7 +61,16 @@ pub(super) struct Replay {
 }
 
 impl Derivation<'_> {
+    /// Imported history cannot be cut, so a change that reaches into it replays its keys from the start.
     pub(super) fn span(&self) -> Span {
+        let (span, imports) = (self.span_of_records(), self.accepted.iter().chain(&self.changed));
+        let mut last_dates = imports
+            .filter(|arrival| arrival.contents.imported)
+            .map(|import| import.contents.clock.map_or(EVER, |(_, last)| last).max(import.time()));
+        if last_dates.any(|last| span.from <= last) { Span { from: EVER, until: END } } else { span }
+    }
+
+    fn span_of_records(&self) -> Span {
         let versioning = &self.source.versioning;
         if self.source.clock().is_some() {
             let from = self.changed.iter().filter_map(|arrival| Some(arrival.contents.clock?.0)).min().unwrap_or(END);
@@ -90,6 +100,7 @@ impl Derivation<'_> {
 
     fn arrivals_in(&self, span: Span) -> Vec<&Arrival> {
         let within = |arrival: &&Arrival| match self.source.clock() {
+            _ if arrival.contents.imported => span.from == EVER,
             Some(_) => arrival.contents.clock.is_some_and(|(_, last)| last >= span.from),
             None => (span.from..=span.until).contains(&arrival.time()),
         };
@@ -107,9 +118,11 @@ impl Derivation<'_> {
     pub(super) async fn replay(&self, span: Span, keep_all: bool) -> Result<Arc<Replay>> {
         let (versioning, arrivals) = (&self.source.versioning, self.arrivals_in(span));
         let debezium: &[_] = if self.source.is_debezium() { &system::DEBEZIUM_COLUMNS } else { &[] };
+        let dates = self.source.history.iter().flat_map(History::columns);
+        let dates = dates.filter(|(name, _)| self.schema.index_of(name).is_err()).collect_vec();
         let rows = with_system_columns(
             &self.schema,
-            &[debezium, &[(system::ROW, "bigint"), (system::ARRIVAL, "bigint")]].concat(),
+            &[debezium, &dates, &[(system::ROW, "bigint"), (system::ARRIVAL, "bigint")]].concat(),
         )?;
         let comparable =
             self.data.fields().iter().enumerate().filter(|(_, field)| {
@@ -124,13 +137,15 @@ impl Derivation<'_> {
                 .iter()
                 .filter_map(|(name, _)| comparable.get(&name.to_lowercase()).copied())
                 .collect();
-            (arrival.id, Origin { rank, time: arrival.time(), load: load_id(arrival.time()), compared })
+            let (time, imported) = (arrival.time(), arrival.contents.imported);
+            (arrival.id, Origin { rank, time, load: load_id(time), compared, imported })
         };
         let origins = arrivals.iter().enumerate().map(origin).collect();
 
         let mut extracts = Vec::new();
         if self.source.load == Load::Full {
-            for parts in arrivals.chunk_by(|left, right| left.as_of == right.as_of).collect_vec() {
+            let loaded = arrivals.iter().copied().filter(|arrival| !arrival.contents.imported).collect_vec();
+            for parts in loaded.chunk_by(|left, right| left.as_of == right.as_of).collect_vec() {
                 extracts.push(self.extract(parts[0].time(), parts, &rows).await?);
             }
         }
@@ -170,7 +185,7 @@ impl Replay {
         let key = &self.source.versioning.key;
         let mut records = derivation.records_in(&derivation.arrivals_in(self.span), self.span)?;
         if self.source.is_debezium() {
-            records = records.filter(column(system::OP).not_eq(lit("t")))?;
+            records = records.filter(column(system::OP).eq(lit("t")).is_not_true())?;
         }
         if let Some(keys) = keys {
             (versions, records) =

@@ -76,6 +76,9 @@ pub struct Contents {
     /// It held, or may have held, a record of an erased key, so the lake keeps no copy of its file.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub erased: bool,
+    /// It is a file of `[history]`, and no extract.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub imported: bool,
 }
 
 impl Arrival {

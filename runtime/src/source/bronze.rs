@@ -36,12 +36,17 @@ pub(super) async fn update(
     let [bronze_table, quarantine_table] = [Layer::Bronze, Layer::Quarantine].map(|layer| source.table(layer));
     let mut copies: HashMap<i64, LocalCopy> = landed.into_iter().collect();
     let typing = Arc::new(Typing::new(run, source, Eraser::of(run, source).await?)?);
+    let mut importing = Arc::clone(&typing);
+    if let Some(import) = source.import().map(Arc::new) {
+        importing = Arc::new(Typing::new(run, &import, Eraser::of(run, &import).await?)?);
+    }
     let earlier = Earlier::of(run, source).await?;
     let mut jobs = Vec::new();
     for (place, arrival) in arrivals.iter().enumerate() {
         let copy = copies.remove(&arrival.id);
         if retype || copy.is_some() {
-            let job = read_arrival(Arc::clone(run), Arc::clone(&typing), arrival.clone(), copy, earlier.clone());
+            let typing = if arrival.contents.imported { &importing } else { &typing };
+            let job = read_arrival(Arc::clone(run), Arc::clone(typing), arrival.clone(), copy, earlier.clone());
             jobs.push(async move { Ok::<_, Error>((place, spawn(job).await?)) });
         }
     }

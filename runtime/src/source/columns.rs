@@ -40,16 +40,16 @@ fn in_order<'a>(arrivals: impl Iterator<Item = &'a Arrival>) -> impl Iterator<It
     arrivals.map(|arrival| &arrival.contents.columns).dedup().flatten()
 }
 
-/// Bronze's own columns, less those that only a held or rejected arrival had.
+/// Bronze's own columns, less those that only an import, or a held or rejected arrival, had.
 pub(super) fn silver_data_schema(source: &Source, accepted: &[&Arrival], bronze: &Schema) -> SchemaRef {
     let declared = source.columns.iter().map(|column| &column.name);
-    let names =
-        declared.chain(in_order(accepted.iter().copied()).map(|(name, _)| name)).map(|name| name.to_lowercase());
+    let extracts = accepted.iter().copied().filter(|arrival| !arrival.contents.imported);
+    let names = declared.chain(in_order(extracts).map(|(name, _)| name)).map(|name| name.to_lowercase());
     let in_bronze = |name: String| bronze.fields().iter().find(|field| field.name().to_lowercase() == name).cloned();
     Arc::new(Schema::new(names.unique().filter_map(in_bronze).collect_vec()))
 }
 
-pub(crate) fn with_system_columns(data: &Schema, more: &[SystemColumn]) -> Result<SchemaRef> {
+pub(crate) fn with_system_columns(data: &Schema, more: &[(&str, &str)]) -> Result<SchemaRef> {
     let more = schema_of(more.iter().copied())?;
     Ok(Arc::new(Schema::new(data.fields().iter().chain(more.fields()).cloned().collect_vec())))
 }

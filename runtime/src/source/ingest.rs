@@ -126,7 +126,8 @@ impl Ingest {
         self.is_stored = true;
         let had = |name: &str| {
             let is_own = self.arrival.contents.columns.iter().any(|(own, _)| own.to_lowercase() == name.to_lowercase());
-            is_own || name == system::ROW || system::DEBEZIUM_COLUMNS.iter().any(|(debezium, _)| *debezium == name)
+            let is_of_event = system::DEBEZIUM_COLUMNS.iter().any(|(debezium, _)| *debezium == name);
+            is_own || name == system::ROW || is_of_event && !self.arrival.contents.imported
         };
         let schema = rows.schema();
         let own: Vec<usize> = (0..schema.fields().len()).filter(|place| had(schema.field(*place).name())).collect();
@@ -185,7 +186,8 @@ impl Ingest {
     }
 
     async fn gather(self, tasks: Vec<PieceTask>) -> Result<Ingested> {
-        let blank = Contents { path_columns: self.arrival.contents.path_columns.clone(), ..Contents::default() };
+        let Contents { path_columns, imported, .. } = &self.arrival.contents;
+        let blank = Contents { path_columns: path_columns.clone(), imported: *imported, ..Contents::default() };
         let mut whole = Contents { in_key_order: true, ..blank.clone() };
         let (pieces, faults): (Vec<Piece>, Vec<Unreadable>) =
             itertools::Itertools::partition_result(futures::future::try_join_all(tasks).await?.into_iter());

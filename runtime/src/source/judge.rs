@@ -47,18 +47,20 @@ pub(super) fn judge(
 ) -> BTreeSet<Micros> {
     let newest: HashMap<(String, Micros), i64> =
         arrivals.iter().map(|arrival| ((arrival.path.clone(), arrival.time()), arrival.id)).collect();
-    let mut extracts = BTreeMap::<Micros, Vec<usize>>::new();
+    let mut extracts = BTreeMap::<(Micros, bool), Vec<usize>>::new();
     for (place, arrival) in arrivals.iter_mut().enumerate().filter(|(_, arrival)| arrival.verdict == Verdict::Held) {
         if newest.get(&(arrival.path.clone(), arrival.time())) == Some(&arrival.id) {
             arrival.reason = fault(source, arrival);
-            extracts.entry(arrival.time()).or_default().push(place);
+            extracts.entry((arrival.time(), arrival.contents.imported)).or_default().push(place);
         } else {
             arrival.verdict = Verdict::Superseded;
         }
     }
     let mut accepted = BTreeSet::new();
-    for (time, parts) in extracts {
-        let shared = if source.load == Load::Full {
+    for ((time, imported), parts) in extracts {
+        let shared = if imported {
+            held_part(arrivals, &parts)
+        } else if source.load == Load::Full {
             extract_fault(arrivals, &parts).or(too_many_deletes.get(&time).cloned())
         } else {
             None
@@ -67,7 +69,7 @@ pub(super) fn judge(
             arrivals[place].reason = arrivals[place].reason.take().or(shared.clone());
             if arrivals[place].reason.is_none() {
                 accept(arrivals, place);
-                accepted.insert(time);
+                accepted.extend((!imported).then_some(time));
             }
         }
     }
@@ -88,17 +90,28 @@ fn fault(source: &Source, arrival: &Arrival) -> Option<String> {
             arrival.rejected
         )
     });
-    contents.unreadable.clone().or(failed).or(rejects)
+    let gaps = contents.first_reject.as_ref().filter(|_| contents.imported).map(|first| {
+        let count = arrival.rejected;
+        format!(
+            "{count} of its versions are rejected, and each would read as a delete: mend the file. The first is {first}"
+        )
+    });
+    contents.unreadable.clone().or(failed).or(gaps).or(rejects)
+}
+
+fn held_part(arrivals: &[Arrival], parts: &[usize]) -> Option<String> {
+    let faulty = parts.iter().map(|place| &arrivals[*place]).find(|part| part.reason.is_some())?;
+    Some(format!("it is part of one extract with {}, which is held", faulty.path))
 }
 
 /// What holds back all the undecided parts of a full extract.
 fn extract_fault(arrivals: &[Arrival], parts: &[usize]) -> Option<String> {
-    let parts: Vec<&Arrival> = parts.iter().map(|place| &arrivals[*place]).collect();
-    if let Some(faulty) = parts.iter().find(|part| part.reason.is_some()) {
-        return Some(format!("it is part of one extract with {}, which is held", faulty.path));
+    if let Some(reason) = held_part(arrivals, parts) {
+        return Some(reason);
     }
+    let parts: Vec<&Arrival> = parts.iter().map(|place| &arrivals[*place]).collect();
     let as_of = parts.first()?.as_of;
-    let staying = arrivals.iter().filter(|other| {
+    let staying = arrivals.iter().filter(|other| !other.contents.imported).filter(|other| {
         other.as_of == as_of && other.is_accepted() && parts.iter().all(|part| part.path != other.path)
     });
     let is_empty = parts.iter().copied().chain(staying).all(|part| part.rows + part.rejected == 0);
@@ -120,7 +133,7 @@ fn percent(share: f64) -> String {
 pub(super) fn warnings(source: &Source, known: &[Arrival], arrivals: &[Arrival]) -> Vec<String> {
     let before: BTreeSet<i64> =
         known.iter().filter(|arrival| arrival.is_accepted()).map(|arrival| arrival.id).collect();
-    let damaged = arrivals.iter().filter(|arrival| {
+    let damaged = arrivals.iter().filter(|arrival| !arrival.contents.imported).filter(|arrival| {
         source.load == Load::Full && arrival.is_accepted() && arrival.is_damaged() && !before.contains(&arrival.id)
     });
     damaged

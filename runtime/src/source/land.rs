@@ -38,6 +38,7 @@ struct Found {
     columns: BTreeMap<String, String>,
     stamp: Option<String>,
     position: Option<String>,
+    imported: bool,
 }
 
 /// Adds the new arrivals, unread and held, to `arrivals`.
@@ -47,6 +48,7 @@ pub(super) async fn land(run: &Run, source: &Source, arrivals: &mut Vec<Arrival>
         Origin::Database(database) => pull(run, source, &database.table, arrivals).await?,
         Origin::Kafka(kafka) => pull(run, source, &kafka.topic, arrivals).await?,
     };
+    new.extend(new_history(run, source, arrivals).await?);
     new.sort_by(|(left, _), (right, _)| (left.time, &left.path).cmp(&(right.time, &right.path)));
     let mut landed = Vec::new();
     for (id, (found, copy)) in run.new_arrival_ids(new.len()).zip(new) {
@@ -72,7 +74,7 @@ pub(super) async fn land(run: &Run, source: &Source, arrivals: &mut Vec<Arrival>
             sha256: copy.sha256.clone(),
             stamp: found.stamp,
             position: found.position,
-            contents: Contents { path_columns: found.columns, ..Contents::default() },
+            contents: Contents { path_columns: found.columns, imported: found.imported, ..Contents::default() },
         });
         landed.push((id, copy));
     }
@@ -92,6 +94,27 @@ async fn pull(run: &Run, source: &Source, origin: &str, arrivals: &mut [Arrival]
     let name = format!("{origin}/run-{}.{}", run.number, pulled.extension);
     let copy = copy(run, &run.aside, &payload.path().file_name().unwrap_or_default().to_string_lossy()).await?;
     Ok(vec![(Found { path: name.clone(), name, position: pulled.position, ..Found::default() }, copy)])
+}
+
+/// History is imported once: its files are looked for only while none is accepted, or some is held.
+async fn new_history(run: &Run, source: &Source, arrivals: &mut [Arrival]) -> Result<Vec<(Found, LocalCopy)>> {
+    let verdicts = arrivals.iter().filter(|arrival| arrival.contents.imported).map(|arrival| arrival.verdict);
+    let verdicts = verdicts.collect_vec();
+    let is_done = verdicts.contains(&Verdict::Accepted) && !verdicts.contains(&Verdict::Held);
+    let Some(import @ Source { origin: Origin::Files(files), .. }) = &source.import().filter(|_| !is_done) else {
+        return Ok(Vec::new());
+    };
+    let new = new_files(run, import, files, arrivals).await?;
+    if new.is_empty() && verdicts.is_empty() {
+        return Err(Error::NoHistory(files.pattern.clone()));
+    }
+    // A mended file takes the time of the one that it replaces, which makes it a correction.
+    let time_of = |path: &str| {
+        let mut own = arrivals.iter().filter(|arrival| arrival.path == path && arrival.verdict != Verdict::Rejected);
+        own.next_back().map(|arrival| arrival.as_of)
+    };
+    let imported = |found: Found| Found { time: time_of(&found.path), imported: true, ..found };
+    Ok(new.into_iter().map(|(found, copy)| (imported(found), copy)).collect())
 }
 
 async fn new_files(
@@ -151,7 +174,7 @@ async fn matching_files(run: &Run, files: &Files, pattern: &FilePattern, folder:
         if time.is_none_or(|time| time <= run.at) {
             let version = file.e_tag.unwrap_or_else(|| file.last_modified.timestamp_micros().to_string());
             let (path, stamp) = (format!("{}{name}", pattern.folder()), Some(format!("{}:{version}", file.size)));
-            found.push(Found { path, name, time, columns: matched.columns, stamp, position: None });
+            found.push(Found { path, name, time, columns: matched.columns, stamp, ..Found::default() });
         }
     }
     Ok(found)

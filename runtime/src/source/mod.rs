@@ -109,9 +109,10 @@ impl SilverStep<'_> {
             } else {
                 judge::judge(self.source, &mut arrivals, &too_many_deletes)
             };
-            let accepted: Vec<&Arrival> = arrivals.iter().filter(|arrival| arrival.is_accepted()).collect();
+            let counted = arrivals.iter().filter(|arrival| !arrival.contents.imported || self.source.history.is_some());
+            let accepted: Vec<&Arrival> = counted.clone().filter(|arrival| arrival.is_accepted()).collect();
             let changed: Vec<&Arrival> =
-                arrivals.iter().filter(|arrival| arrival.is_accepted() != was_accepted.contains(&arrival.id)).collect();
+                counted.filter(|arrival| arrival.is_accepted() != was_accepted.contains(&arrival.id)).collect();
             let data = columns::silver_data_schema(self.source, &accepted, &self.bronze.schema);
             let schema = with_system_columns(&data, &system::SILVER_COLUMNS)?;
             let before = self.before.as_ref().filter(|before| !columns::needs_rewriting(&before.schema, &schema));

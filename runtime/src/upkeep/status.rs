@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use crate::lake::REQUESTS_AT_ONCE;
 use crate::run::{is_stale, log::by_source};
-use crate::{Arrival, Error, Lake, Result, Verdict};
+use crate::{Arrival, Counts, Error, Lake, Result, Verdict};
 
 #[derive(Debug, Serialize)]
 #[non_exhaustive]
@@ -56,6 +56,27 @@ const LATEST_STEPS: &str = "
     where  age = 1
     order by run";
 
+/// What one run did to one table.
+#[derive(Debug, Serialize)]
+#[non_exhaustive]
+pub struct PastStep {
+    pub table: String,
+    pub run: u64,
+    pub at: String,
+    pub status: String,
+    #[serde(flatten)]
+    pub counts: Counts,
+    pub broken_expectations: BTreeMap<String, u64>,
+}
+
+const RECENT_STEPS: &str = "
+    select table_name, run, `at`, status, read, rejected, added, changed, deleted, broken_expectations
+    from   (select *, row_number() over (partition by lower(table_name) order by run desc) as age
+            from   medal.runs
+            where  table_name is not null) steps
+    where  age <= 10
+    order by run desc";
+
 impl Health {
     fn flag(&mut self, kind: &'static str, table: &TableName, message: String) {
         self.problems.push(Problem { kind, table: Some(table.clone()), message });
@@ -63,6 +84,24 @@ impl Health {
 }
 
 impl Lake {
+    /// Each table's last ten steps, the latest first. Their messages are left out, since those may quote data.
+    pub async fn recent_steps(&self) -> Result<Vec<PastStep>> {
+        let step = |[table, run, at, status, counts @ .., broken]: [String; 10]| {
+            let [read, rejected, added, changed, deleted] = counts.map(|count| count.parse().unwrap_or(0));
+            let (run, broken_expectations) =
+                (run.parse().unwrap_or(0), serde_json::from_str(&broken).unwrap_or_default());
+            PastStep {
+                table,
+                run,
+                at,
+                status,
+                counts: Counts { read, rejected, added, changed, deleted },
+                broken_expectations,
+            }
+        };
+        Ok(self.texts(RECENT_STEPS).await?.into_iter().map(step).collect())
+    }
+
     /// Writes nothing, and takes no lock.
     pub async fn status(&self, now: DateTime<Utc>) -> Result<Health> {
         let (plan, head) = (self.required_plan().await?, self.head.as_deref());

@@ -3,6 +3,7 @@
 mod arrivals;
 mod example;
 mod gold;
+mod imported;
 mod query;
 mod readers;
 mod silver;

@@ -80,7 +80,7 @@ fn sql() {
     capped(&with_mapping(&format!("select 1 as x from range(2) group by cube({sets})")), 1, "validate")
         .says("4096 grouping sets");
     let endless = "with recursive r(x) as (select 1 union all select x + 1 from r) select x from r";
-    capped(&with_mapping(endless), 1, "apply").says("more than 100 levels");
+    capped(&with_mapping(endless), 1, "apply").says("past 100 levels");
     capped(&with_mapping("select length(repeat('ab', 2000000000)) as x"), 1, "apply").says("past the limit");
     capped(&with_mapping("select size(sequence(1, 2000000000)) as x"), 1, "apply").says("past the limit");
 }

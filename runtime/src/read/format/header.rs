@@ -22,15 +22,23 @@ pub struct Likeness {
 pub struct Wanted {
     known: HashSet<String>,
     key: Vec<String>,
+    /// No name is known, so the header is the first row that is mostly filled.
+    is_sample: bool,
 }
 
 impl Wanted {
     pub fn of(rules: &Rules) -> Self {
         let key = rules.key.iter().filter(|index| rules.from_path.iter().all(|(filled, _)| filled != *index));
-        Self { known: rules.known_names(), key: key.map(|index| unspaced(&rules.declared[*index].name)).collect() }
+        let key = key.map(|index| unspaced(&rules.declared[*index].name)).collect();
+        Self { known: rules.known_names(), key, is_sample: rules.is_sample }
     }
 
     pub fn likeness(&self, cells: &[impl AsRef<str>]) -> Likeness {
+        if self.is_sample {
+            let filled = cells.iter().filter(|cell| !cell.as_ref().trim().is_empty()).count();
+            let is_certain = filled > 1 && filled * 2 > cells.len();
+            return Likeness { is_certain, names: if is_certain { filled } else { 0 } };
+        }
         let names = cells.iter().take(limits::COLUMNS + 1).map(|cell| unspaced(cell.as_ref()));
         let names: HashSet<String> = names.filter(|name| self.known.contains(name)).collect();
         Likeness { is_certain: names.len() > 1 && self.key.iter().all(|part| names.contains(part)), names: names.len() }

@@ -1,6 +1,7 @@
 //! Strict typing, a column at a time. A value that would lose anything becomes null, with a fault.
 
 mod array;
+pub mod guess;
 mod nested;
 mod number;
 mod time;

@@ -1,0 +1,130 @@
+//! `medal import`.
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use medal_plan::Reading;
+use medal_runtime::draft::{Sample, database_tables};
+use miette::{IntoDiagnostic, WrapErr, miette};
+
+use super::manifest::{self, SourceDraft};
+use super::samples;
+use crate::output::{note, print, write_file};
+use crate::project::Folder;
+use crate::{Global, project};
+
+/// A source's newest files are enough to show its types.
+const SAMPLED_FILES: usize = 10;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Sample files, or folders of them; or a gold manifest that needs its schema
+    #[arg(value_name = "PATH", required_unless_present = "connection", conflicts_with = "connection")]
+    paths: Vec<PathBuf>,
+    /// The environment variable that holds a database's URL
+    #[arg(long, value_name = "VARIABLE")]
+    connection: Option<String>,
+    /// The database schema whose tables to draft [default: the connection's own]
+    #[arg(long, value_name = "NAME", requires = "connection")]
+    schema: Option<String>,
+    /// The files' encoding, such as windows-1252 [default: UTF-8]
+    #[arg(long, conflicts_with = "connection")]
+    encoding: Option<String>,
+    /// The JSON field that holds the records
+    #[arg(long, value_name = "FIELD", conflicts_with = "connection")]
+    records: Option<String>,
+    /// The Excel sheet that holds the records
+    #[arg(long, value_name = "NAME", conflicts_with = "connection")]
+    sheet: Option<String>,
+}
+
+impl Args {
+    pub async fn run(self, global: &Global) -> miette::Result<ExitCode> {
+        let root = project::find(global)?;
+        let (manifests, files): (Vec<_>, Vec<_>) =
+            self.paths.iter().partition(|path| path.extension().is_some_and(|extension| extension == "toml"));
+        let drafts = match &self.connection {
+            Some(variable) => self.draft_tables(variable).await?,
+            None => samples::sources(&root, &files)?.into_iter().map(|group| self.draft_files(group)).collect(),
+        };
+        let mut has_failed = false;
+        let sources = drafts.into_iter().map(|draft| write_source(global, &root, &draft?));
+        for outcome in sources.chain(manifests.into_iter().map(|path| write_schema(global, &root, path))) {
+            has_failed |= outcome.map_err(|error| note(format_args!("{error:?}"))).is_err();
+        }
+        Ok(if has_failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    }
+
+    async fn draft_tables(&self, variable: &str) -> miette::Result<Vec<miette::Result<SourceDraft>>> {
+        // What was given in its place may be the URL itself, so it is not repeated.
+        if !variable.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_') {
+            let help = "put the URL in a variable, and name that, as in --connection ERP_URL";
+            return Err(miette!(help = help, "--connection takes the name of an environment variable"));
+        }
+        let connection = format!("${{env:{variable}}}");
+        let tables = database_tables(&connection, self.schema.as_deref()).await.into_diagnostic()?;
+        if tables.is_empty() {
+            return Err(miette!(
+                help = "name another with --schema",
+                "the schema has no table that this user can read"
+            ));
+        }
+        let draft = |(table, draft): (String, _)| SourceDraft {
+            name: manifest::table_name(table.split_once('.').map_or(&table, |(_, name)| name)),
+            origin: vec![("connection", connection.clone()), ("table", table)],
+            draft,
+            is_from_samples: false,
+        };
+        Ok(tables.into_iter().map(draft).map(Ok).collect())
+    }
+
+    fn draft_files(&self, group: samples::Group) -> miette::Result<SourceDraft> {
+        let (encoding, records, sheet) = (self.encoding.clone(), self.records.clone(), self.sheet.clone());
+        let settings =
+            [("files", &Some(group.pattern)), ("encoding", &encoding), ("records", &records), ("sheet", &sheet)];
+        let origin = settings.into_iter().filter_map(|(key, value)| Some((key, value.clone()?))).collect();
+        let mut sample = Sample::new(Reading { encoding, records, sheet, ..Reading::default() });
+        for file in &group.files[group.files.len().saturating_sub(SAMPLED_FILES)..] {
+            let help = "`encoding`, `records` and `sheet` are options of this command";
+            sample.add(file).map_err(|error| miette!(help = help, "{}: {error}", file.display()))?;
+        }
+        Ok(SourceDraft { name: group.name, origin, draft: sample.draft().into_diagnostic()?, is_from_samples: true })
+    }
+}
+
+fn write_source(global: &Global, root: &Path, draft: &SourceDraft) -> miette::Result<()> {
+    let path = format!("sources/{}.toml", draft.name);
+    let is_namesake = |other: &String| {
+        other.starts_with("sources/") && other.to_lowercase().ends_with(&format!("/{}.toml", draft.name.to_lowercase()))
+    };
+    match medal_compiler::ProjectFiles::paths(&Folder::open(global)?).into_iter().find(is_namesake) {
+        Some(taken) => {
+            print(format_args!("kept {taken}, which is there already, and drafted nothing for {}\n", draft.what()))
+        }
+        None => {
+            write_file(&root.join(&path), draft.to_toml())?;
+            print(format_args!(
+                "wrote {path}{}\n",
+                if draft.has_guesses() { ": check what is marked `guess`" } else { "" }
+            ))
+        }
+    }
+}
+
+/// Puts a `[schema]` in the manifest, or prints it if the manifest has one.
+fn write_schema(global: &Global, root: &Path, path: &Path) -> miette::Result<()> {
+    let cannot_read = || format!("cannot read {}", path.display());
+    let text = std::fs::read_to_string(path).into_diagnostic().wrap_err_with(cannot_read)?;
+    let own = samples::from_project(root, &path.canonicalize().into_diagnostic().wrap_err_with(cannot_read)?);
+    let columns = medal_compiler::mapping_columns(&Folder::open(global)?, global.env.as_deref(), &own);
+    let schema = manifest::schema(&columns.map_err(|found| project::report(&found))?);
+    match manifest::with_schema(&text, &schema) {
+        Some(completed) => {
+            write_file(path, completed).and_then(|()| print(format_args!("wrote the schema in {own}\n")))
+        }
+        None => {
+            note(format_args!("{own} has a schema, and is left as it is. Its mapping returns:"));
+            print(schema)
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! Reads the start of some files with no column declared, to find their columns and key.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use datafusion::arrow::array::{Array, ArrayRef};
+use datafusion::arrow::compute::concat;
+use indexmap::IndexMap;
+use itertools::Itertools;
+use medal_plan::Reading;
+
+use super::Unreadable;
+use super::bytes::SharedFile;
+use super::columns::Values;
+use super::format::File;
+use super::rules::{Rules, folded};
+use super::typing::guess::{Guesser, has_decimal_comma};
+use crate::draft::{Draft, DraftColumn};
+use crate::table::KeySet;
+
+const SAMPLE_ROWS: usize = 50_000;
+/// A key is sought among this many columns.
+const KEY_CANDIDATES: usize = 4;
+
+/// The first records of one source's files.
+pub struct Sample {
+    reading: Reading,
+    /// By folded name: its spelling, and its values in each piece that has it.
+    columns: IndexMap<String, (String, Vec<Values>)>,
+    /// The same for the last file alone, since every full extract repeats the keys.
+    latest: IndexMap<String, Vec<ArrayRef>>,
+    latest_rows: usize,
+}
+
+impl Sample {
+    pub fn new(reading: Reading) -> Self {
+        Self { reading, columns: IndexMap::new(), latest: IndexMap::new(), latest_rows: 0 }
+    }
+
+    pub fn add(&mut self, path: &Path) -> Result<(), Unreadable> {
+        let rules = Arc::new(Rules::for_sample(&self.reading)?);
+        let name = path.to_string_lossy().into_owned();
+        let file = File { bytes: SharedFile::open(path)?, name, piece_rows: SAMPLE_ROWS };
+        (self.latest, self.latest_rows) = (IndexMap::new(), 0);
+        for chunk in file.chunks(&rules)? {
+            let untyped = chunk?.columns(&rules)?;
+            for column in untyped.columns {
+                let (name, key) = (column.heading.name.clone(), folded(&column.heading.name));
+                let values = column.values.array();
+                self.latest.entry(key.clone()).or_default().push(values.slice(0, values.len()));
+                self.columns.entry(key).or_insert((name, Vec::new())).1.push(column.values);
+            }
+            self.latest_rows += untyped.rows.len();
+            if self.latest_rows >= SAMPLE_ROWS {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn draft(self) -> Result<Draft, Unreadable> {
+        let has_decimal_comma = has_decimal_comma(self.columns.values().flat_map(|(_, pieces)| pieces));
+        let reading = Reading { decimal: has_decimal_comma.then_some(','), ..self.reading.clone() };
+        let guesser = Guesser { rules: &Rules::for_sample(&reading)? };
+        let columns = self.columns.values().map(|(name, pieces)| guesser.column(name, pieces)).collect_vec();
+        Ok(Draft { key: self.key(&columns), columns, has_decimal_comma })
+    }
+
+    /// The fewest of the leading columns, by preference those named like a key, that tell the records apart.
+    fn key(&self, columns: &[DraftColumn]) -> Vec<String> {
+        let whole = |column: &DraftColumn| {
+            let pieces = self.latest.get(&folded(&column.name))?;
+            let values = concat(&pieces.iter().map(AsRef::as_ref).collect_vec()).ok()?;
+            let identifies = ["string", "bigint", "int", "smallint", "date"].contains(&column.data_type.as_str());
+            let is_full = values.len() == self.latest_rows && values.null_count() == 0;
+            (identifies && is_full).then(|| (column.name.clone(), values))
+        };
+        let is_named_so = |name: &str| {
+            let name = name.to_lowercase();
+            let name = name.trim_end_matches(['_', '.']);
+            ["id", "key", "no", "nr", "number", "code"].iter().any(|ending| name.ends_with(ending))
+        };
+        let all = columns.iter().filter_map(whole).collect_vec();
+        let named = all.iter().filter(|(name, _)| is_named_so(name)).take(KEY_CANDIDATES).collect_vec();
+        let mut choices =
+            named.into_iter().powerset().skip(1).chain(all.iter().take(KEY_CANDIDATES).powerset().skip(1));
+        let is_unique = |parts: &Vec<&(String, ArrayRef)>| {
+            let keys = KeySet::new(parts.iter().map(|(_, values)| Arc::clone(values)).collect());
+            keys.is_ok_and(|keys| keys.len() == self.latest_rows)
+        };
+        choices.find(is_unique).into_iter().flatten().map(|(name, _)| name.clone()).collect()
+    }
+}

@@ -1,0 +1,99 @@
+//! Guesses a column's type: the first that loses nothing of any sampled value.
+
+use datafusion::arrow::array::Array;
+use datafusion::arrow::datatypes::DataType;
+use itertools::Itertools;
+
+use super::{Habits, Style, TimeFormat, from_text, storable};
+use crate::draft::DraftColumn;
+use crate::read::columns::{Cells, Values};
+use crate::read::rules::Rules;
+use crate::time::timestamp_type;
+
+const FROM_VALUES: &str = "from the values";
+
+pub struct Guesser<'a> {
+    pub rules: &'a Rules,
+}
+
+fn texts<'a>(pieces: &'a [&Cells]) -> impl Iterator<Item = &'a str> {
+    pieces.iter().flat_map(|cells| cells.text.iter().flatten()).map(str::trim).filter(|text| !text.is_empty())
+}
+
+fn is_numeral(text: &str) -> bool {
+    text.strip_prefix('-').unwrap_or(text).bytes().all(|byte| byte.is_ascii_digit() || matches!(byte, b'.' | b','))
+}
+
+fn habits(pieces: &[&Cells], data_type: &DataType) -> Habits {
+    let mut habits = Habits::default();
+    pieces.iter().for_each(|cells| habits.observe(cells, data_type));
+    habits
+}
+
+/// Whether some number can only be read with a decimal comma, and none only with a point.
+pub fn has_decimal_comma<'a>(pieces: impl Iterator<Item = &'a Values>) -> bool {
+    let numerals = pieces.filter_map(|values| match values {
+        Values::Text(cells) if texts(&[cells]).all(is_numeral) => Some(cells),
+        _ => None,
+    });
+    let habits = habits(&numerals.collect_vec(), &DataType::Float64);
+    habits.decimal_comma && !habits.decimal_point
+}
+
+impl Guesser<'_> {
+    pub fn column(&self, name: &str, pieces: &[Values]) -> DraftColumn {
+        let (written, typed): (Vec<&Cells>, Vec<DataType>) = pieces.iter().partition_map(|values| match values {
+            Values::Text(cells) => itertools::Either::Left(cells),
+            Values::Typed(values) => itertools::Either::Right(storable(values.data_type())),
+        });
+        let (data_type, format, doubt) = match typed.iter().all_equal_value() {
+            Ok(own) if written.is_empty() => (own.clone(), None, None),
+            Err(None) => {
+                let (data_type, format, doubt) = self.of_text(&written);
+                (data_type, format, Some(doubt))
+            }
+            _ => (DataType::Utf8, None, Some("the files give it different types")),
+        };
+        let data_type = medal_sql::type_name(&data_type);
+        DraftColumn { name: name.to_owned(), data_type, is_required: false, format, doubt }
+    }
+
+    fn fits(&self, pieces: &[&Cells], data_type: &DataType, format: Option<&str>) -> bool {
+        let (formats, seen) = (Vec::from_iter(format.and_then(TimeFormat::new)), habits(pieces, data_type));
+        let (rules, habits) = (self.rules, &|| seen);
+        let style = Style { rules, formats: &formats, habits, suggests_decimal_comma: false, has_base64: false };
+        pieces.iter().all(|cells| from_text(cells, data_type, &style).is_ok_and(|typed| typed.faults.is_empty()))
+    }
+
+    fn of_text(&self, pieces: &[&Cells]) -> (DataType, Option<String>, &'static str) {
+        let text = |doubt| (DataType::Utf8, None, doubt);
+        let first_fit = |types: &[DataType]| types.iter().find(|kind| self.fits(pieces, kind, None)).cloned();
+        if texts(pieces).next().is_none() {
+            return text("the samples hold no value");
+        } else if texts(pieces).all(|text| ["true", "false"].iter().any(|word| word.eq_ignore_ascii_case(text))) {
+            return (DataType::Boolean, None, FROM_VALUES);
+        }
+        let formats =
+            ['/', '-', '.'].into_iter().flat_map(|mark| [format!("d{mark}M{mark}yyyy"), format!("M{mark}d{mark}yyyy")]);
+        match formats.filter(|format| self.fits(pieces, &DataType::Date32, Some(format))).at_most_one() {
+            Ok(Some(format)) => return (DataType::Date32, Some(format), FROM_VALUES),
+            Ok(None) => {}
+            Err(_) => return text("dates, with the day or the month first: make it a date, with a `format`"),
+        }
+        let has_leading_zero = |text: &str| matches!(text.trim_start_matches('-').as_bytes(), [b'0', b'0'..=b'9', ..]);
+        let is_exact =
+            pieces.iter().all(|cells| (0..cells.text.len()).all(|row| cells.text.is_null(row) || cells.is_exact(row)));
+        let is_whole = texts(pieces).all(|text| is_numeral(text) && !text.contains(['.', ',']));
+        let number = if is_whole && texts(pieces).any(has_leading_zero) {
+            return text("a number would lose its leading zeros");
+        } else if is_whole {
+            first_fit(&[DataType::Int64])
+        } else if is_exact || texts(pieces).all(|text| is_numeral(text) && !has_leading_zero(text)) {
+            first_fit(&[DataType::Decimal128(18, 2), DataType::Decimal128(28, 6), DataType::Float64])
+        } else {
+            None
+        };
+        let time = if texts(pieces).any(|text| text.contains(':')) { timestamp_type() } else { DataType::Date32 };
+        number.or_else(|| first_fit(&[time])).map_or(text(FROM_VALUES), |data_type| (data_type, None, FROM_VALUES))
+    }
+}
