@@ -114,11 +114,13 @@ fn split(words: &[Word], depth: usize, pieces: &mut Vec<Piece>) {
     while let Some(word) = words.get(index) {
         let (before, after) = (current.last().copied(), words.get(index + 1));
         index += 1;
+        let is_continued = before.is_some_and(|before| {
+            before.is_any(&["as", "*"]) && !word.is("from")
+                || before.is_any(&[".", "distinct"])
+                || before.is_any(&JOIN_WORDS)
+        });
         let starts_clause = word.is_any(&CLAUSES)
-            && !before.is_some_and(|before| {
-                before.is_any(&[".", "as", "distinct", "*"]) && !word.is("from") || before.is(".")
-            })
-            && !before.is_some_and(|before| before.is_any(&JOIN_WORDS) || before.is("distinct"))
+            && !is_continued
             && !(word.is_any(&["left", "right"]) && after.is_some_and(|after| after.is("(")));
         if open == 0 && (starts_clause || word.is_any(&["select", ";"]) || (in_list && word.is(","))) {
             pieces.extend(piece(&std::mem::take(&mut current), in_list, depth));

@@ -61,7 +61,7 @@ mod tests {
     #[test]
     fn the_ends_of_time_and_load_ids() {
         assert_eq!((text(START).as_str(), text(END).as_str()), ("1900-01-01 00:00:00", "9999-12-31 00:00:00"));
-        let time = time_of_load(2026_03_01_09_30_05).unwrap();
-        assert_eq!((text(time).as_str(), load_id(time)), ("2026-03-01 09:30:05", 2026_03_01_09_30_05));
+        let time = time_of_load(20260301093005).unwrap();
+        assert_eq!((text(time).as_str(), load_id(time)), ("2026-03-01 09:30:05", 20260301093005));
     }
 }

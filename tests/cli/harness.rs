@@ -168,7 +168,8 @@ pub fn repository() -> &'static Path {
 /// Says, past the test runner's capture, why a test does not run.
 pub fn skip(why: &str) {
     use std::io::Write;
-    writeln!(std::io::stderr(), "skipped {}: {why}", std::thread::current().name().unwrap_or_default()).unwrap();
+    let line = format!("skipped {}: {why}\n", std::thread::current().name().unwrap_or_default());
+    std::io::stderr().write_all(line.as_bytes()).unwrap();
 }
 
 /// A folder of public data from beside the repository. `None`, having said so, when it is not there.

@@ -109,9 +109,9 @@ mod tests {
 
     #[test]
     fn periods_start_on_the_calendar_and_not_before_from() {
-        assert_eq!(times(Period::Month, "2026-01-31", 0, 2026_04_01), ["2026-02-01", "2026-03-01", "2026-04-01"]);
-        assert_eq!(times(Period::Month, "2026-01-01", 5 * 86_400, 2026_02_05), ["2026-01-06"]);
-        assert_eq!(times(Period::Week, "2026-01-01", 0, 2026_01_12), ["2026-01-05", "2026-01-12"]);
-        assert_eq!(times(Period::Quarter, "2026-02-01", 0, 2026_09_30), ["2026-04-01", "2026-07-01"]);
+        assert_eq!(times(Period::Month, "2026-01-31", 0, 20260401), ["2026-02-01", "2026-03-01", "2026-04-01"]);
+        assert_eq!(times(Period::Month, "2026-01-01", 5 * 86_400, 20260205), ["2026-01-06"]);
+        assert_eq!(times(Period::Week, "2026-01-01", 0, 20260112), ["2026-01-05", "2026-01-12"]);
+        assert_eq!(times(Period::Quarter, "2026-02-01", 0, 20260930), ["2026-04-01", "2026-07-01"]);
     }
 }

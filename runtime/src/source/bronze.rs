@@ -122,9 +122,10 @@ async fn read_arrival(
         let (raw_files, file) = (run.lake.raw_files(), copy.file.to_path_buf());
         let name = arrival.raw_file.filter(|_| !run.request.aside);
         let keep = spawn(async move {
-            Ok(if let Some(name) = name {
-                raw_files.upload(&name, &file).await?
-            })
+            if let Some(name) = name {
+                raw_files.upload(&name, &file).await?;
+            }
+            Ok(())
         });
         return Ok(tokio::try_join!(ingest.file(&copy.file), keep)?.0);
     }

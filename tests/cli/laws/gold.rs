@@ -169,7 +169,7 @@ async fn trial(seed: u64) -> Vec<&'static str> {
     let mut by_key = Vec::new();
     for (day, files) in runs {
         files.iter().for_each(|(path, content)| _ = trial.project.write(path, content));
-        if day == 3 && seed % 2 == 0 {
+        if day == 3 && seed.is_multiple_of(2) {
             continue;
         }
         for step in trial

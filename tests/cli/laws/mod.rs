@@ -56,7 +56,7 @@ impl Trial {
         options.threads = 2;
         if seed % 3 == 1 {
             (options.batch_rows, options.file_rows) = (2, 4);
-            options.change_bytes = (seed % 2 == 0).then_some(0);
+            options.change_bytes = (seed.is_multiple_of(2)).then_some(0);
         }
         let location = Location { lake: "lake".into(), project_dir: project.path(""), ..Location::default() };
         Self { lake: Lake::open(&location, &options).await.unwrap(), project, plan: plan.clone() }

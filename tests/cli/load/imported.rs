@@ -115,8 +115,10 @@ fn loads_in_any_order_around_an_import_equal_a_rebuild() {
         let mut days = [5, 11, 16, 18, 20];
         days.shuffle(&mut random);
         for day in days {
-            let rows = (1..7)
-                .filter_map(|id| random.random_bool(0.8).then(|| format!("{id},{},1\n", random.random_range(0..3))));
+            let rows = (1..7).map(|id| match random.random_range(0..4) {
+                3 => String::new(),
+                name => format!("{id},{name},1\n"),
+            });
             project.write(
                 &format!("in/2025-01-{day:02}.csv"),
                 format!("id,name,amount\n9,9,9\n{}", rows.collect::<String>()),

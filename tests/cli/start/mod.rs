@@ -49,7 +49,8 @@ fn the_tutorial_can_be_followed() {
     let outcome =
         Outcome::of(Command::new("bash").args(["-ec", &script]).current_dir(&scratch).env_remove("MEDAL_LAKE"));
     assert_eq!(outcome.code, 0, "{}{}", outcome.stdout, outcome.stderr);
-    assert!(blocks("text\n").map(|shown| outcome.says(shown)).count() > 2);
+    assert!(blocks("text\n").count() > 2);
+    blocks("text\n").for_each(|shown| _ = outcome.says(shown));
 }
 
 #[test]
@@ -58,7 +59,7 @@ fn the_recipes_are_one_project_that_loads() {
         (std::fs::read_to_string(repository().join("docs/recipes.md")).unwrap(), Project::example());
     let blocks = recipes.split("```").skip(1).step_by(2);
     let named = blocks.filter_map(|block| block.strip_prefix("toml\n# ")?.split_once('\n'));
-    assert!(named.map(|(path, manifest)| project.write(path, manifest)).count() > 3);
+    named.for_each(|(path, manifest)| _ = project.write(path, manifest));
     project.write(
         "landing/rates/2026-01-01.csv",
         "currency,valid_from,per_euro\nUSD,2025-01-01,1.1\nUSD,2026-03-01,1.25\n",

@@ -42,7 +42,7 @@ impl Analyzer<'_> {
         let is_running =
             |frame: &ast::Frame| matches!((&frame.start, &frame.end), (Bound::Preceding(None), Bound::Current));
         let fits = |frame| !ranks || name == "nth_value" || is_running(frame) && name != "lag" && name != "lead";
-        if !frame.iter().all(fits) {
+        if !frame.as_deref().is_none_or(fits) {
             return Err(misplaced(format!("`{name}` takes no frame")).help("leave out `rows …` or `range …`"));
         }
         let partition = partition.iter().map(|key| Ok(one_zero(self.key(key, names)?)?.expr)).collect::<Result<_>>()?;
@@ -50,7 +50,7 @@ impl Analyzer<'_> {
         let sort =
             |(key, order): (&Typed, &ast::Order)| Sort::new(key.expr.clone(), order.ascending, order.nulls_first);
         let mut order: Vec<_> = keys.iter().zip(order).map(sort).collect();
-        let frame = self.frame(frame.as_ref(), &keys, &mut order)?;
+        let frame = self.frame(frame.as_deref(), &keys, &mut order)?;
         Ok(Over { partition, order, frame, ignore_nulls: call.ignore_nulls == Some(true) })
     }
 

@@ -182,7 +182,10 @@ impl Cast {
             nested::structs(to, columns.collect::<Result<_>>()?, values.nulls().cloned(), values.len())
         };
         let (List(element) | Map(element, _)) = returns else { return parts(values, returns) };
-        let (lengths, places) = self.0.chosen(|range: Range<usize>, places| Ok(places.extend(range.map(Some))))?;
+        let (lengths, places) = self.0.chosen(|range: Range<usize>, places| {
+            places.extend(range.map(Some));
+            Ok(())
+        })?;
         let elements = nested::pick(&self.0.elements(0), places)?;
         let elements = if matches!(returns, Map(..)) {
             parts(&elements, element.data_type())

@@ -28,13 +28,18 @@ pub fn of_bytes(args: &Args) -> Result<ArrayRef> {
 /// The text of a whole column. The types that keys are made of each have a loop of their own.
 pub fn column(args: &Args) -> Result<ArrayRef> {
     match args.data_type(0) {
-        from if from.is_integer() => {
-            args.write(|value: i64, text| Ok(text.push_str(itoa::Buffer::new().format(value))))
-        }
-        DataType::Decimal128(_, scale) => {
-            args.write(|value: i128, text| Ok(write_decimal(value, (*scale).into(), text)))
-        }
-        DataType::Date32 => args.write(|days: i32, text| Ok(write_date(time::date(days)?, text))),
+        from if from.is_integer() => args.write(|value: i64, text| {
+            text.push_str(itoa::Buffer::new().format(value));
+            Ok(())
+        }),
+        DataType::Decimal128(_, scale) => args.write(|value: i128, text| {
+            write_decimal(value, (*scale).into(), text);
+            Ok(())
+        }),
+        DataType::Date32 => args.write(|days: i32, text| {
+            write_date(time::date(days)?, text);
+            Ok(())
+        }),
         DataType::Timestamp(..) => args.write(write_timestamp),
         _ => args.write(|row: usize, text| write(args.raw(0).0, row, text)),
     }

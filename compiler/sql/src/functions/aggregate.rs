@@ -131,14 +131,16 @@ impl Group {
                 args.gather(&elements.values, |span: Option<Span>, places| {
                     let mut sorted = elements.sorted(span.unwrap_or(0..0));
                     sorted.dedup_by_key(|place| elements.key(*place));
-                    Ok(places.extend(sorted.into_iter().map(Some)))
+                    places.extend(sorted.into_iter().map(Some));
+                    Ok(())
                 })
             })
         } else {
             Typed::kernel("collect_list", [all], returns, Nulls::Never, |args| {
                 let present = nested::presence(&args.elements(0));
                 args.gather(&args.elements(0), |span: Option<Span>, places| {
-                    Ok(places.extend(span.unwrap_or(0..0).filter(|place| present(*place)).map(Some)))
+                    places.extend(span.unwrap_or(0..0).filter(|place| present(*place)).map(Some));
+                    Ok(())
                 })
             })
         }

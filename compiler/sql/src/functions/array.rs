@@ -319,7 +319,12 @@ pub fn sort_nulls_last(call: Call) -> Result<Typed> {
 }
 
 pub fn reverse(call: Call) -> Result<Typed> {
-    same(call, |args| args.gather(&args.elements(0), |span: Span, places| Ok(places.extend(span.rev().map(Some)))))
+    same(call, |args| {
+        args.gather(&args.elements(0), |span: Span, places| {
+            places.extend(span.rev().map(Some));
+            Ok(())
+        })
+    })
 }
 
 fn slice(args: &Args) -> Computed<ArrayRef> {

@@ -208,7 +208,10 @@ impl Draft {
 
 /// Each row's length, all the elements in order, and the body's result for each of them.
 fn over_elements(args: &Args, body: &Body) -> Computed<(nested::Lengths, ArrayRef, ArrayRef)> {
-    let (lengths, cells) = args.chosen(|(span, _): (Span, usize), cells| Ok(cells.extend(span.enumerate())))?;
+    let (lengths, cells) = args.chosen(|(span, _): (Span, usize), cells| {
+        cells.extend(span.enumerate());
+        Ok(())
+    })?;
     let rows: Vec<_> =
         lengths.iter().enumerate().flat_map(|(row, length)| std::iter::repeat_n(row, length.unwrap_or(0))).collect();
     let elements = nested::pick(&args.elements(0), cells.iter().map(|(_, place)| Some(*place)))?;

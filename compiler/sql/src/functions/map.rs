@@ -87,7 +87,10 @@ fn from_arrays(call: Call) -> Result<Typed> {
     call.kernel(returns, |args| {
         let (lengths, pairs) = args.chosen(|(keys, values): (Span, Span), pairs| match (keys.len(), values.len()) {
             (left, right) if left != right => Err(fault!("a map cannot have {left} keys and {right} values")),
-            _ => Ok(pairs.extend(keys.zip(values))),
+            _ => {
+                pairs.extend(keys.zip(values));
+                Ok(())
+            }
         })?;
         let keys = nested::pick(&args.elements(0), pairs.iter().map(|pair| Some(pair.0)))?;
         build(&args.returns, &lengths, keys, nested::pick(&args.elements(1), pairs.iter().map(|pair| Some(pair.1)))?)
@@ -145,7 +148,10 @@ fn parts(args: &Args, field: Option<usize>) -> Computed<ArrayRef> {
             entries.len(),
         )?,
     };
-    args.gather(&values, |span: Span, places| Ok(places.extend(span.map(Some))))
+    args.gather(&values, |span: Span, places| {
+        places.extend(span.map(Some));
+        Ok(())
+    })
 }
 
 pub fn lookup(call: Call) -> Result<Typed> {

@@ -22,7 +22,7 @@ pub const FUNCTIONS: &[Function] = &[
 /// Puts a comma before each group of `size` digits, counted from the right.
 pub fn grouped(digits: &str, size: usize) -> String {
     let commas = |(place, digit): (usize, char)| {
-        (place > 0 && size > 0 && (digits.len() - place) % size == 0).then_some(',').into_iter().chain([digit])
+        (place > 0 && size > 0 && (digits.len() - place).is_multiple_of(size)).then_some(',').into_iter().chain([digit])
     };
     digits.chars().enumerate().flat_map(commas).collect()
 }

@@ -80,7 +80,8 @@ pub fn field_at(value: Typed, index: usize) -> Typed {
         let index = args.reader::<i32>(1)?(0).unwrap_or(0) as usize;
         match args.data_type(0) {
             List(_) => args.gather(&nested::field(&args.elements(0), index)?, |span: Range<usize>, places| {
-                Ok(places.extend(span.map(Some)))
+                places.extend(span.map(Some));
+                Ok(())
             }),
             _ => nested::field(&args.array(0)?, index),
         }

@@ -59,9 +59,7 @@ fn convert(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
         Ok(array.clone())
     } else if from.primitive_width() == to.primitive_width() {
         Ok(make_array(array.to_data().into_builder().data_type(to.clone()).build()?))
-    } else if from.is_temporal() && from.primitive_width() == Some(4) {
-        convert(&convert(array, &DataType::Int32)?, to)
-    } else if to.is_temporal() && to.primitive_width() == Some(4) {
+    } else if [from, to].iter().any(|side| side.is_temporal() && side.primitive_width() == Some(4)) {
         convert(&convert(array, &DataType::Int32)?, to)
     } else {
         let to = if matches!(to, DataType::Decimal128(..)) { &DataType::Decimal128(38, 0) } else { to };

@@ -76,7 +76,7 @@ impl Call {
 #[derive(Debug, Clone)]
 pub enum Window {
     Named(Name),
-    Inline { partition: Vec<Expr>, order: Vec<Order>, frame: Option<Frame> },
+    Inline { partition: Vec<Expr>, order: Vec<Order>, frame: Option<Box<Frame>> },
 }
 
 #[derive(Debug, Clone)]

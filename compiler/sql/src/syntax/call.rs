@@ -175,7 +175,7 @@ impl Parser<'_> {
             let ordered = parser.take_any(&["order by", "sort by"]).is_some();
             let order = if ordered { parser.list(Self::order)? } else { Vec::new() };
             let frame = parser.take_any(&["rows", "range"]).map(|kind| parser.frame(kind == "rows")).transpose()?;
-            Ok(Window::Inline { partition, order, frame })
+            Ok(Window::Inline { partition, order, frame: frame.map(Box::new) })
         })
     }
 

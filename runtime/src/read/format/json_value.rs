@@ -73,7 +73,7 @@ pub fn member<'a>(members: &[Member<'a>], name: &str) -> Option<&'a str> {
 }
 
 fn write_canonical(json: &str, depth_left: usize, out: &mut String) -> Result<(), JsonError> {
-    let (open, close, parts): (char, char, Vec<(Option<Cow<str>>, &str)>) = match json.as_bytes().first() {
+    let (open, close, parts): (char, char, Vec<(Option<_>, _)>) = match json.as_bytes().first() {
         Some(b'{' | b'[') if depth_left == 0 => return Err(JsonError::TooDeep),
         Some(b'{') => {
             let mut members = members(json)?;
