@@ -21,6 +21,8 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::{Options, Result};
 
+const SMALL_BYTES: usize = 128 << 20;
+
 #[derive(Clone)]
 pub(crate) struct Engine {
     state: Arc<SessionState>,
@@ -90,11 +92,20 @@ impl Engine {
 
     /// `None` as soon as the rows prove too many to follow one by one.
     pub async fn collect_if_few(&self, plan: &LogicalPlan) -> Result<Option<RecordBatch>> {
+        self.collect_within(plan, self.change_bytes).await
+    }
+
+    /// `None` as soon as the rows prove too many to rearrange in one piece.
+    pub async fn collect_if_small(&self, plan: &LogicalPlan) -> Result<Option<RecordBatch>> {
+        self.collect_within(plan, self.change_bytes.min(SMALL_BYTES)).await
+    }
+
+    async fn collect_within(&self, plan: &LogicalPlan, most_bytes: usize) -> Result<Option<RecordBatch>> {
         let mut stream = self.stream(plan).await?;
         let (mut batches, mut bytes) = (Vec::new(), 0);
         while let Some(batch) = stream.try_next().await? {
             bytes += bytes_of(&batch);
-            if bytes > self.change_bytes {
+            if bytes > most_bytes {
                 return Ok(None);
             }
             batches.push(batch);

@@ -19,7 +19,7 @@ use crate::Result;
 use crate::engine::spawn;
 use crate::source::with_system_columns;
 use crate::table::{
-    RowOrder, Sink, column_of, columns_of, conform, key_groups, numbers, sorted_chunks, timestamps, widen,
+    RowOrder, Sink, column_of, columns_of, conform, grouped_chunks, key_groups, numbers, timestamps, widen,
 };
 use crate::time::{END, Micros, START};
 
@@ -87,7 +87,7 @@ impl Gold {
         }
         let Some(all) = all else { return Ok(futures::stream::empty().boxed()) };
         let replay = Arc::new(replay);
-        let chunks = sorted_chunks(&self.engine, all, &replay.recipe.model.key).await?;
+        let chunks = grouped_chunks(&self.engine, all, &replay.recipe.model.key).await?;
         let folds = chunks.map_ok(move |chunk| {
             let replay = Arc::clone(&replay);
             spawn(async move { replay.fold(&chunk) })

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::compute::{SortColumn, lexsort_to_indices, partition, take_arrays};
 use medal_plan::Load;
 
 use super::records::{Chunk, Record};
@@ -10,7 +11,7 @@ use super::replay::Replay;
 use super::versions::{Values, Version, to_batch};
 use crate::Result;
 use crate::run::Counts;
-use crate::table::key_groups;
+use crate::table::{columns_of, key_groups};
 use crate::time::{END, Micros, START, load_id};
 
 pub(super) struct Folded {
@@ -56,10 +57,24 @@ impl Tally {
 
 impl Replay {
     /// `rows` are sorted by key, and hold all the rows of each.
-    pub fn fold(&self, rows: &RecordBatch) -> Result<Folded> {
+    pub fn fold_sorted(&self, rows: &RecordBatch) -> Result<Folded> {
+        self.fold(rows, key_groups(rows, &self.source.versioning.key)?.into_iter())
+    }
+
+    /// Sorts only the keys. Most rows change nothing, and so are never moved.
+    pub fn fold_in_place(&self, rows: &RecordBatch) -> Result<Folded> {
+        let key = columns_of(rows, &self.source.versioning.key)?;
+        let by = key.iter().cloned().map(|values| SortColumn { values, options: None });
+        let order = lexsort_to_indices(&by.collect::<Vec<_>>(), None)?;
+        let groups = partition(&take_arrays(&key, &order, None)?)?.ranges();
+        self.fold(rows, groups.into_iter().map(|group| order.values()[group].iter().map(|row| *row as usize)))
+    }
+
+    /// `keys` gives the rows of each key in turn.
+    fn fold(&self, rows: &RecordBatch, keys: impl Iterator<Item = impl Iterator<Item = usize>>) -> Result<Folded> {
         let chunk = Chunk::new(self, rows)?;
         let mut fold = Fold::new(self, &chunk);
-        for key in key_groups(rows, &self.source.versioning.key)? {
+        for key in keys {
             fold.key(key)?;
         }
         let batch = |versions: &[Version]| to_batch(versions, &chunk.rows, &self.silver);
@@ -110,7 +125,7 @@ impl<'a> Fold<'a> {
         }
     }
 
-    fn key(&mut self, rows: Range<usize>) -> Result<()> {
+    fn key(&mut self, rows: impl Iterator<Item = usize>) -> Result<()> {
         let (chunk, by_source_clock) = (self.chunk, self.replay.source.clock().is_some());
         self.standing.clear();
         self.records.clear();

@@ -1,4 +1,4 @@
-//! A chunk of sorted rows, with what the fold asks of each ready to hand.
+//! A chunk of rows, with what the fold asks of each ready to hand.
 
 use std::cell::OnceCell;
 use std::cmp::Ordering;

@@ -183,7 +183,8 @@ impl Replay {
         keys: Option<&Arc<KeySet>>,
     ) -> Result<BoxStream<'static, Result<Folded>>> {
         let key = &self.source.versioning.key;
-        let mut records = derivation.records_in(&derivation.arrivals_in(self.span), self.span)?;
+        let (engine, arrivals) = (derivation.engine, derivation.arrivals_in(self.span));
+        let mut records = derivation.records_in(&arrivals, self.span)?;
         if self.source.is_debezium() {
             records = records.filter(column(system::OP).eq(lit("t")).is_not_true())?;
         }
@@ -193,11 +194,18 @@ impl Replay {
         }
         let rows = widen(versions, &self.rows)?.union(widen(records, &self.rows)?.build()?)?;
         let replay = Arc::clone(self);
-        let folds = sorted_chunks(derivation.engine, rows, key).await?.map_ok(move |chunk| {
+        let may_fit = arrivals.iter().map(|arrival| arrival.rows).sum::<u64>() <= 2 * engine.file_rows as u64;
+        if may_fit
+            && !self.keep_all
+            && let Some(rows) = engine.collect_if_small(&rows.clone().build()?).await?
+        {
+            return Ok(futures::stream::once(async move { replay.fold_in_place(&rows) }).boxed());
+        }
+        let folds = sorted_chunks(engine, rows, key).await?.map_ok(move |chunk| {
             let replay = Arc::clone(&replay);
-            spawn(async move { replay.fold(&chunk) })
+            spawn(async move { replay.fold_sorted(&chunk) })
         });
-        Ok(folds.try_buffered(derivation.engine.threads).boxed())
+        Ok(folds.try_buffered(engine.threads).boxed())
     }
 
     /// The earliest extract on trial that deletes more than it may.

@@ -2,14 +2,14 @@
 
 use std::ops::Range;
 
-use datafusion::arrow::array::RecordBatch;
-use datafusion::arrow::compute::{concat_batches, partition};
+use datafusion::arrow::array::{RecordBatch, UInt32Array};
+use datafusion::arrow::compute::{concat_batches, partition, take_record_batch};
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::logical_expr::LogicalPlanBuilder;
 use futures::stream::{BoxStream, try_unfold};
 use futures::{StreamExt, TryStreamExt};
 
-use super::columns_of;
+use super::{KeySet, columns_of};
 use crate::Result;
 use crate::engine::{Engine, bytes_of, column};
 
@@ -31,7 +31,31 @@ pub(crate) async fn sorted_chunks(
     Ok(try_unfold(chunker, |mut chunker| async { Ok(chunker.next().await?.map(|chunk| (chunk, chunker))) }).boxed())
 }
 
-/// The rows of each key in a sorted batch.
+/// The same in any order of keys, which spares a small table the sort.
+pub(crate) async fn grouped_chunks(
+    engine: &Engine,
+    rows: LogicalPlanBuilder,
+    key: &[String],
+) -> Result<BoxStream<'static, Result<RecordBatch>>> {
+    let Some(all) = engine.collect_if_small(&rows.clone().build()?).await? else {
+        return sorted_chunks(engine, rows, key).await;
+    };
+    let key = columns_of(&all, key)?;
+    let keys = KeySet::new(key.clone())?;
+    let mut by_first_row: Vec<_> = (0..all.num_rows()).map(keys.finder(&key)?).zip(0_u32..).collect();
+    by_first_row.sort_unstable();
+    let mut chunks = Vec::<Vec<u32>>::new();
+    for group in by_first_row.chunk_by(|left, right| left.0 == right.0) {
+        let rows = group.iter().map(|(_, row)| *row);
+        match chunks.last_mut().filter(|chunk| chunk.len() < engine.batch_rows * 4) {
+            Some(chunk) => chunk.extend(rows),
+            None => chunks.push(rows.collect()),
+        }
+    }
+    Ok(futures::stream::iter(chunks).map(move |rows| Ok(take_record_batch(&all, &UInt32Array::from(rows))?)).boxed())
+}
+
+/// The rows of each key in a batch that has them together.
 pub(crate) fn key_groups(chunk: &RecordBatch, key: &[String]) -> Result<Vec<Range<usize>>> {
     Ok(partition(&columns_of(chunk, key)?)?.ranges())
 }

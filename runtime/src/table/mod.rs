@@ -14,7 +14,7 @@ mod stats;
 mod write;
 
 pub(crate) use change::{Change, ChangedRows, Difference};
-pub(crate) use chunks::{key_groups, sorted_chunks};
+pub(crate) use chunks::{grouped_chunks, key_groups, sorted_chunks};
 pub(crate) use compact::compact;
 pub(crate) use digest::{Comparison, Digest, key_hashes};
 pub(crate) use encoded::Encoded;

@@ -55,6 +55,20 @@ fn a_late_extract_reads_no_bronze_beyond_the_next_one() {
 }
 
 #[test]
+fn a_run_with_nothing_new_reads_no_table_but_the_load_log() {
+    let project = Project::example();
+    project.run("apply");
+    for folder in ["Files", "Tables/bronze", "Tables/quarantine", "Tables/silver", "Tables/gold"] {
+        let files = walkdir::WalkDir::new(project.path("lake").join(folder)).into_iter().map(Result::unwrap);
+        let files =
+            files.filter(|entry| entry.file_type().is_file() && !entry.path().to_str().unwrap().contains("_delta_log"));
+        files.for_each(|entry| std::fs::remove_file(entry.path()).unwrap());
+    }
+    project.run("run").says("nothing is new");
+    project.exits(1, "verify");
+}
+
+#[test]
 fn a_quarantined_record_is_no_absence_and_one_without_a_key_stops_all_deletes() {
     let project = Project::one_source();
     day(&project, 1, "1,a,1\n2,b,1\n3,c,1\n4,d,1\n");
