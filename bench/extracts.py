@@ -22,6 +22,7 @@ class Tpch:
         generator = Path(sys.executable).with_name("tpchgen-cli")
         subprocess.run([generator, "parquet", "-s", str(scale), "-T", ",".join(FILE_TYPES), "-o", folder], check=True)
         self.db = duckdb.connect()
+        self.db.execute("set enable_progress_bar = false")
         for table in FILE_TYPES:
             self.db.read_parquet(str(folder / f"{table}.parquet")).create_view(table)
         self.last_order: int = self.db.sql("select max(o_orderkey) from orders").fetchall()[0][0]

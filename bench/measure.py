@@ -30,15 +30,21 @@ class Project:
     def run(self, *command: str | Path) -> Cost:
         # What the last contender left unwritten is not this one's cost.
         os.sync()
-        log = self.folder.with_suffix(".log")
-        with log.open("w") as output:
-            started = time.monotonic()
-            process = subprocess.Popen(command, cwd=self.folder, stdout=output, stderr=subprocess.STDOUT)
-            _, failed, used = os.wait4(process.pid, 0)
-            seconds = time.monotonic() - started
-        if failed:
-            sys.exit(f"{command} failed:\n{log.read_text()}")
-        return Cost(seconds, used.ru_maxrss >> 10)
+        # A process starts with its parent's peak memory as its own, so a small one stands between.
+        measured = subprocess.run(
+            [sys.executable, __file__, *command], cwd=self.folder, capture_output=True, text=True, check=False
+        )
+        if measured.returncode:
+            sys.exit(f"{command} failed:\n{measured.stderr}")
+        seconds, resident_kib = measured.stdout.split()
+        return Cost(float(seconds), int(resident_kib) >> 10)
 
     def last_line_of(self, *command: str | Path) -> str:
         return subprocess.check_output(command, cwd=self.folder, text=True).splitlines()[-1]
+
+
+if __name__ == "__main__":
+    started = time.monotonic()
+    _, failed, used = os.wait4(subprocess.Popen(sys.argv[1:], stdout=sys.stderr).pid, 0)
+    print(time.monotonic() - started, used.ru_maxrss)
+    sys.exit(bool(failed))

@@ -13,7 +13,8 @@ import duckdb
 from deltalake import DeltaTable, write_deltalake
 
 LAKE = Path("lake")
-db = duckdb.connect(config={"timezone": "UTC"})
+db = duckdb.connect()
+db.execute("set timezone = 'UTC'")
 
 
 def stored(table: str) -> str:
@@ -57,6 +58,8 @@ class History:
             f"select {', '.join(columns)}, true, true from standing anti join {rows} using ({key}) where not is_deleted"
         )
         db.execute(f"create or replace temp table news as {news} {f'union all {gone}' if self.deletes else ''}")
+        if least(first, "news") is None:
+            return
         # A new version is sent twice: once to close the version before it, and once to be inserted.
         source = db.sql(f"""
             select * exclude (replaces), if(replaces, '{day}', '1900-01-01')::timestamptz as valid_from, {opened}

@@ -74,7 +74,12 @@ impl Target {
             keys: Vec::new(),
             has_unknown_key: false,
         };
-        Writer { target: self.clone(), sink: Sink::new(&self.engine, &self.folder, &self.recipe.stored), written }
+        let sink = Sink::new(&self.engine, &self.folder, &self.recipe.stored);
+        Writer {
+            target: self.clone(),
+            sink: if self.recipe.remembers() { sink.in_half_files() } else { sink },
+            written,
+        }
     }
 
     /// Writes the parts side by side, each to files of its own, and adds the unknown row.

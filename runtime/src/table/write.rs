@@ -38,6 +38,12 @@ impl Sink {
         Self { engine, folder, schema, waiting: Vec::new(), rows: 0, bytes: 0, files: Vec::new() }
     }
 
+    /// For rows that come in one stream: files of half the size are encoded on more cores, and sooner.
+    pub fn in_half_files(mut self) -> Self {
+        self.engine.file_rows = self.engine.file_rows.div_ceil(2);
+        self
+    }
+
     pub async fn push(&mut self, mut batch: RecordBatch) -> Result<()> {
         while batch.num_rows() > 0 {
             let taken = batch.slice(0, batch.num_rows().min(self.engine.file_rows - self.rows));
