@@ -1,4 +1,4 @@
-"""Measures every figure in docs/performance.md, and prints the rows of its table."""
+"""Measures the loads of docs/performance.md, and prints the rows of their table."""
 
 import argparse
 import shutil
