@@ -16,6 +16,8 @@ use super::survey::Survey;
 use super::typing::{self, Habits, Style};
 use super::{Parsed, Reject, Unreadable, render};
 
+const TOTALS: [&str; 4] = ["total", "totals", "subtotal", "grand total"];
+
 /// What is wrong with one record.
 #[derive(Default)]
 struct Verdict {
@@ -48,6 +50,7 @@ pub fn judge(mut untyped: Untyped, rules: &Rules, survey: &Survey) -> Result<Par
     }
     judge.add_path_columns()?;
     judge.check_presence(survey)?;
+    judge.check_total_rows();
     judge.check_nulls();
     rejects.extend(judge.rejects()?);
     rejects.sort_by_key(|reject| reject.row);
@@ -117,6 +120,26 @@ impl Judge<'_> {
         match (0..self.rules.declared.len()).filter(is_missing).find(|index| !is_elsewhere(*index)) {
             Some(index) => Err(Unreadable::MissingColumn(as_sent(&self.rules.declared[index].name).into())),
             None => Ok(()),
+        }
+    }
+
+    /// A spreadsheet's line of totals would be one more key, and would double every sum.
+    fn check_total_rows(&mut self) {
+        let from_file = self.untyped.columns.iter().filter(|column| matches!(column.values, Values::Text(_)));
+        let declared = from_file.filter_map(|column| self.values(column.heading.declared?).cloned());
+        let (numbers, others): (Vec<_>, Vec<_>) = declared.partition(|values| values.data_type().is_numeric());
+        let [label, rest @ ..] = others.as_slice() else { return };
+        let may_have_one =
+            !self.untyped.is_sparse && !rest.is_empty() && rest.iter().all(|values| values.null_count() > 0);
+        let Some(label) = label.as_string_opt::<i32>().filter(|_| may_have_one) else { return };
+        for (index, text) in label.iter().enumerate() {
+            let text = text.unwrap_or_default().trim().trim_end_matches(':');
+            if TOTALS.iter().any(|word| word.eq_ignore_ascii_case(text))
+                && rest.iter().all(|values| values.is_null(index))
+                && numbers.iter().any(|values| values.is_valid(index))
+            {
+                self.condemn(index, || "it is a line of totals, with only that word and numbers: leave it out".into());
+            }
         }
     }
 

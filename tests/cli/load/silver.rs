@@ -69,6 +69,16 @@ fn a_run_with_nothing_new_reads_no_table_but_the_load_log() {
 }
 
 #[test]
+fn a_line_of_totals_is_no_record_and_stops_no_delete() {
+    let project = Project::one_source();
+    project.edit("sources/t.toml", "id = \"int\"", "id = \"string\"");
+    day(&project, 1, "a,x,1\nb,y,2\ntotal,an oil company,3\n");
+    day(&project, 2, "a,x,1\ntotal,an oil company,3\nTotal:,,4\n");
+    project.run("apply").says("a line of totals");
+    assert_eq!(project.rows("select id from silver.t where sys_isactive and not sys_isdeleted"), ["a", "total"]);
+}
+
+#[test]
 fn a_quarantined_record_is_no_absence_and_one_without_a_key_stops_all_deletes() {
     let project = Project::one_source();
     day(&project, 1, "1,a,1\n2,b,1\n3,c,1\n4,d,1\n");
