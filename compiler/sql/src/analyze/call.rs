@@ -131,12 +131,7 @@ impl Analyzer<'_> {
         };
         if args.name.starts_with("grouping") {
             return Ok(group::mark(args));
-        } else if over.is_none()
-            && args
-                .args
-                .iter()
-                .any(|arg| nodes::contains(&arg.expr, |part| nodes::is_aggregate(part) || nodes::is_window(part)))
-        {
+        } else if over.is_none() && args.args.iter().any(|arg| group::is_computed_later(&arg.expr)) {
             return Err(SqlError::new(
                 ErrorKind::Grouping,
                 "an aggregate cannot take another aggregate or a window function",

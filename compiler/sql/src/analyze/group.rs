@@ -43,7 +43,8 @@ pub fn ordinal<'a>(expr: &ast::Expr, items: &'a [Named]) -> Result<Option<&'a Ty
     }
 }
 
-fn is_computed_later(expr: &Expr) -> bool {
+/// Whether it holds an aggregate or a window function.
+pub fn is_computed_later(expr: &Expr) -> bool {
     nodes::contains(expr, |part| nodes::is_aggregate(part) || nodes::is_window(part))
 }
 

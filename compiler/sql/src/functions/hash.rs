@@ -12,7 +12,7 @@ use sha2::Digest;
 use super::Form::Built;
 use super::{Call, Function};
 use crate::error::{Result, SqlError};
-use crate::kernel::{Args, Compute, Nulls, fault, sha256};
+use crate::kernel::{Args, Compute, Nulls, fault, sha256, strings_too_large};
 use crate::typed::Typed;
 
 pub const FUNCTIONS: &[Function] = &[
@@ -76,7 +76,7 @@ fn digest<D: Digest + 'static>(args: &Args) -> Computed<ArrayRef> {
     let input = datafusion::arrow::compute::cast(&args.array(0)?, &DataType::Binary)?;
     let width = 2 * <D as Digest>::output_size();
     if width * args.rows > i32::MAX as usize {
-        return Err(fault!("the strings of one batch of rows are larger than 2 GiB"));
+        return Err(strings_too_large());
     }
     let mut text = vec![0; width * args.rows];
     let messages = input.as_binary::<i32>().iter().map(Option::unwrap_or_default);

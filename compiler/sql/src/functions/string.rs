@@ -11,7 +11,7 @@ use datafusion::error::Result as Computed;
 use super::Form::{Built, Kernel};
 use super::{Call, Function, array};
 use crate::error::Result;
-use crate::kernel::{Args, Compute, Nulls, fault};
+use crate::kernel::{Args, Compute, Nulls, fault, strings_too_large};
 use crate::typed::Typed;
 use crate::types;
 
@@ -140,9 +140,7 @@ fn strings(rows: usize, mut write: impl FnMut(usize, &mut Vec<u8>) -> Option<()>
     let (mut bytes, mut offsets, mut valid) = (Vec::with_capacity(rows * 16), vec![0], Vec::with_capacity(rows));
     for row in 0..rows {
         valid.push(write(row, &mut bytes).is_some());
-        offsets.push(
-            i32::try_from(bytes.len()).map_err(|_| fault!("the strings of one batch of rows are larger than 2 GiB"))?,
-        );
+        offsets.push(i32::try_from(bytes.len()).map_err(|_| strings_too_large())?);
     }
     let nulls = valid.contains(&false).then(|| NullBuffer::from(valid));
     Ok(Arc::new(StringArray::try_new(OffsetBuffer::new(offsets.into()), bytes.into(), nulls)?))

@@ -16,7 +16,7 @@ use datafusion::arrow::compute::{CastOptions, cast_with_options};
 use datafusion::arrow::datatypes::{ArrowPrimitiveType, DataType, Decimal128Type, Float64Type, Int32Type, Int64Type};
 use datafusion::error::Result;
 
-use super::{Args, fault};
+use super::{Args, fault, strings_too_large};
 
 pub trait Input<'a>: Sized {
     type Reader;
@@ -195,7 +195,7 @@ macro_rules! bytes {
             #[inline]
             fn push(self, builder: &mut Self::Builder) -> Result<()> {
                 if builder.values_slice().len() + self.len() > i32::MAX as usize {
-                    return Err(fault!("the strings of one batch of rows are larger than 2 GiB"));
+                    return Err(strings_too_large());
                 }
                 builder.append_value(self);
                 Ok(())

@@ -11,7 +11,7 @@ use datafusion::arrow::array::{Array, ArrayRef, UInt32Array, new_empty_array};
 use datafusion::arrow::compute::take;
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::common::ScalarValue;
-use datafusion::error::Result;
+use datafusion::error::{DataFusionError, Result};
 use datafusion::logical_expr::{
     ColumnarValue, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
@@ -23,6 +23,11 @@ macro_rules! fault {
     ($($message:tt)*) => { datafusion::error::DataFusionError::Execution(format!($($message)*)) };
 }
 pub(crate) use fault;
+
+#[cold]
+pub fn strings_too_large() -> DataFusionError {
+    fault!("the strings of one batch of rows are larger than 2 GiB")
+}
 
 pub type Compute = fn(&Args) -> Result<ArrayRef>;
 

@@ -28,6 +28,10 @@ impl Parser<'_> {
         self.node(start, Kind::Call(Box::new(Call::new(name, args))))
     }
 
+    fn negate_if(&self, negated: bool, start: usize, test: Expr) -> Expr {
+        if negated { self.apply(start, "not", vec![test]) } else { test }
+    }
+
     pub fn expression(&mut self) -> Result<Expr> {
         self.nested(|parser| parser.chain("or", |parser| parser.chain("and", Self::negation)))
     }
@@ -66,7 +70,7 @@ impl Parser<'_> {
                 Some("distinct from") => {
                     let args = vec![value, self.operand()?];
                     let same = self.apply(start, "<=>", args);
-                    return Ok(if negated { same } else { self.apply(start, "not", vec![same]) });
+                    return Ok(self.negate_if(!negated, start, same));
                 }
                 Some("true") => self.apply(start, "is true", vec![value]),
                 Some("false") => self.apply(start, "is false", vec![value]),
@@ -86,7 +90,7 @@ impl Parser<'_> {
                 Some(word) => return self.pattern(start, word, value, negated),
             }
         };
-        Ok(if negated { self.apply(start, "not", vec![test]) } else { test })
+        Ok(self.negate_if(negated, start, test))
     }
 
     fn membership(&mut self, start: usize, value: Expr) -> Result<Expr> {
@@ -100,10 +104,6 @@ impl Parser<'_> {
     }
 
     fn pattern(&mut self, start: usize, word: &str, value: Expr, negated: bool) -> Result<Expr> {
-        let test = |parser: &Self, args| {
-            let test = parser.apply(start, word, args);
-            if negated { parser.apply(start, "not", vec![test]) } else { test }
-        };
         if self.word(1) == "("
             && let Some(quantifier) = self.take_any(&["any", "some", "all"])
         {
@@ -112,13 +112,13 @@ impl Parser<'_> {
             // `not like any` is true where `like all` is false.
             let name = format!("{word} {}", if (quantifier == "all") != negated { "all" } else { "any" });
             let test = self.apply(start, &name, args);
-            return Ok(if negated { self.apply(start, "not", vec![test]) } else { test });
+            return Ok(self.negate_if(negated, start, test));
         }
         let mut args = vec![value, self.operand()?];
         if self.take("escape") {
             args.push(self.primary()?);
         }
-        Ok(test(self, args))
+        Ok(self.negate_if(negated, start, self.apply(start, word, args)))
     }
 
     /// An expression with no `and`, `or`, `not` or predicate at its top.
