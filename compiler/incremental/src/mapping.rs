@@ -112,7 +112,7 @@ impl Mapping {
         if self.reads_time || self.reads.values().any(|read| read.versioned && !read.active_only) {
             return Ok(None);
         }
-        Timeline { tables: timelines, spans: 0 }.of(&self.plan)?.map(timeline::named).transpose()
+        Timeline { tables: timelines, spans: 0 }.of(&self.plan)?.map(timeline::with_public_span).transpose()
     }
 
     /// The fastest sound way to keep `model` up to date.

@@ -186,7 +186,7 @@ fn union(inputs: Vec<LogicalPlan>) -> Result<LogicalPlan> {
 }
 
 /// Gives the span its public names.
-pub(crate) fn named(timed: LogicalPlan) -> Result<LogicalPlan> {
+pub(crate) fn with_public_span(timed: LogicalPlan) -> Result<LogicalPlan> {
     let (own, from, to) = parts(&timed);
     LogicalPlanBuilder::from(timed).project(own.into_iter().chain([from.alias(FROM), to.alias(TO)]))?.build()
 }
