@@ -37,6 +37,8 @@ struct Translation {
     /// How many character classes are open.
     classes: usize,
     flags: String,
+    /// For each open group, the flags that hold again once it closes.
+    outer_flags: Vec<String>,
 }
 
 impl Translation {
@@ -68,6 +70,14 @@ impl Translation {
                 '-' if self.classes > 0 && self.text.ends_with(['-', ']']) => self.literal(next),
                 _ if self.classes > 0 => self.text.push(next),
                 '(' if rest.starts_with('?') => rest = self.group(&rest[1..]),
+                '(' => {
+                    self.outer_flags.push(self.flags.clone());
+                    self.text.push(next);
+                }
+                ')' => {
+                    self.flags = self.outer_flags.pop().unwrap_or_default();
+                    self.text.push(next);
+                }
                 '.' if !self.flags.contains('s') => self.text.push_str(&format!("[^{LINE_BREAKS}]")),
                 '$' if !self.flags.contains('m') => self.text.push_str(r"(?=(?:\r\n|\n|\r)?\z)"),
                 _ => self.text.push(next),
@@ -92,12 +102,20 @@ impl Translation {
 
     /// What follows `(?`. Java's flags for Unicode mean something else here, so they are noted and left out.
     fn group<'a>(&mut self, rest: &'a str) -> &'a str {
-        let (flags, rest) = rest.split_at(rest.find(|flag| !"idmsuxU".contains(flag)).unwrap_or(rest.len()));
-        self.flags.push_str(flags);
+        let (flags, rest) = rest.split_at(rest.find(|flag| !"idmsuxU-".contains(flag)).unwrap_or(rest.len()));
+        let (before, (set, cleared)) = (self.flags.clone(), flags.split_once('-').unwrap_or((flags, "")));
+        self.flags.push_str(set);
+        self.flags.retain(|flag| !cleared.contains(flag));
         let kept = flags.replace(['u', 'U', 'd'], "");
+        let kept = kept.trim_end_matches('-');
         match rest.strip_prefix(')') {
             Some(rest) if kept.is_empty() => rest,
-            _ => {
+            Some(rest) => {
+                self.text.push_str(&format!("(?{kept})"));
+                rest
+            }
+            None => {
+                self.outer_flags.push(before);
                 self.text.push_str(&format!("(?{kept}"));
                 rest
             }

@@ -92,7 +92,7 @@ pub fn assemble(data_type: &DataType, lengths: &[Option<usize>], values: ArrayRe
     })
 }
 
-/// Bytes that compare and hash as the values do in Spark, where the two zeros are equal.
+/// Bytes that compare and hash as the values do in Spark, where the two zeros of a double are equal.
 pub fn keys(values: &ArrayRef) -> Result<Rows> {
     let values = match values.as_primitive_opt::<Float64Type>() {
         Some(doubles) => Arc::new(doubles.unary::<_, Float64Type>(|value| value + 0.0)),

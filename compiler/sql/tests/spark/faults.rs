@@ -59,6 +59,15 @@ async fn a_row_that_fails_is_named() {
     }
 }
 
+#[tokio::test]
+async fn a_flag_in_a_regular_expression_holds_only_where_java_says() {
+    for (pattern, matches) in [("(?s)a.b", true), ("(?s:a).b", false), ("(?s)a(?-s).b", false), ("(?s)(?-s:a).b", true)]
+    {
+        let sql = format!("select 1 from values (1) t(x) where concat('a', chr(13), 'b') rlike '{pattern}'");
+        assert_eq!(run(&sql).await.map(|(_, rows)| rows.len()), Ok(usize::from(matches)), "{pattern}");
+    }
+}
+
 /// SQL of each shape that grows, at a size.
 fn shapes(size: usize) -> Vec<String> {
     let chain = |link: &str| {
