@@ -16,7 +16,7 @@ pub struct Args {
     #[arg(long, value_name = "TIME", value_parser = super::time)]
     at: Option<DateTime<Utc>>,
     /// Only these tables: gold.factSales, +gold.factSales, silver.custtable+, gold.*
-    #[arg(long, value_name = "TABLES", num_args = 1..)]
+    #[arg(long, short, value_name = "TABLES", num_args = 1..)]
     select: Vec<String>,
     /// Go on loading until stopped
     #[arg(long, conflicts_with = "at")]

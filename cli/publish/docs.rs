@@ -12,11 +12,17 @@ use crate::{Global, project};
 #[derive(clap::Args)]
 pub struct Args {
     /// The page to write
-    #[arg(long, value_name = "FILE", default_value = "docs.html")]
+    #[arg(long, value_name = "FILE", default_value = "docs.html", value_parser = page)]
     out: PathBuf,
     /// Leave out rows, freshness and runs, and so need no access to the lake
     #[arg(long)]
     no_lake: bool,
+}
+
+/// The page replaces what is there, which must not be a manifest.
+fn page(path: &str) -> Result<PathBuf, &'static str> {
+    let is_html = [".html", ".htm"].iter().any(|extension| path.to_lowercase().ends_with(extension));
+    is_html.then(|| path.into()).ok_or("name a file that ends in .html")
 }
 
 impl Args {

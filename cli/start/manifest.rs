@@ -20,7 +20,11 @@ pub struct SourceDraft {
 pub fn table_name(text: &str) -> String {
     let words = text.split(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_');
     let name = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("_");
-    Some(name.trim_matches('_')).filter(|name| !name.is_empty()).unwrap_or("source").to_owned()
+    match name.trim_matches('_') {
+        "" => "source".to_owned(),
+        name if medal_compiler::is_device_name(name) => format!("{name}_source"),
+        name => name.to_owned(),
+    }
 }
 
 fn entry(key: &str, value: impl std::fmt::Display, guess: Option<&str>) -> String {

@@ -41,7 +41,13 @@ pub fn sources(root: &Path, paths: &[&PathBuf]) -> miette::Result<Vec<Group>> {
             groups.entry(pattern(&from_project(root, &file), &time)).or_default().push(file);
         }
     }
-    Ok(groups.into_iter().map(|(pattern, files)| Group { name: name_in(&pattern), pattern, files }).collect())
+    let short: Vec<String> = groups.keys().map(|pattern| name_in(pattern).to_lowercase()).collect();
+    let group = |(pattern, files): (String, _)| {
+        let name = name_in(&pattern);
+        let is_shared = short.iter().filter(|other| **other == name.to_lowercase()).count() > 1;
+        Group { name: if is_shared { table_name(&undated(&pattern)) } else { name }, pattern, files }
+    };
+    Ok(groups.into_iter().map(group).collect())
 }
 
 /// The last time in the path dates it, and any other is a wildcard.
@@ -59,11 +65,14 @@ fn pattern(path: &str, time: &Regex) -> String {
     time.replace_all(&literal, replace).into_owned()
 }
 
+fn undated(pattern: &str) -> String {
+    let date = pattern.find('{').zip(pattern.rfind('}'));
+    date.map_or(pattern.to_owned(), |(start, end)| format!("{}{}", &pattern[..start], &pattern[end + 1..]))
+}
+
 /// The file's name without its date and extensions, or else the nearest folder's.
 fn name_in(pattern: &str) -> String {
-    let undated = pattern.find('{').zip(pattern.rfind('}'));
-    let undated =
-        undated.map_or(pattern.to_owned(), |(start, end)| format!("{}{}", &pattern[..start], &pattern[end + 1..]));
+    let undated = undated(pattern);
     let mut stems = undated.rsplit('/').map(|part| part.split('.').next().unwrap_or_default());
     table_name(stems.find(|stem| stem.contains(char::is_alphanumeric)).unwrap_or_default())
 }

@@ -138,7 +138,10 @@ pub fn mapping_columns(
         };
         let columns = query.names.into_iter().zip(query.plan.schema().fields()).map(|(name, field)| {
             let is_key = draft.manifest.write.key.iter().any(|key| key.to_lowercase() == name.to_lowercase());
-            (name, medal_sql::type_name(field.data_type()) + if is_key { " not null" } else { "" })
+            // A bare `null` has no type that a table can hold.
+            let data_type =
+                if field.data_type().is_null() { "string".to_owned() } else { medal_sql::type_name(field.data_type()) };
+            (name, data_type + if is_key { " not null" } else { "" })
         });
         Ok(columns.collect())
     })

@@ -37,6 +37,7 @@ pub use diff::{Action, Change, ColumnChange, ColumnEdit, Diff, Edit, SqlEdit, di
 pub use files::{MANIFEST_FOLDERS, MAX_FILE_BYTES, PROJECT_FILE, ProjectFiles};
 pub use flows::personal_columns;
 pub use lineage::{Graph, Lineage, StepOutcome, UnknownColumn};
+pub use lower::is_device_name;
 pub use manifest::json_schemas;
 pub use partial::{PartialError, partial_plan};
 pub use select::{SelectError, select, select_in_any};

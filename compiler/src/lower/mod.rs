@@ -45,16 +45,21 @@ pub fn stem(path: &str) -> &str {
     file.rsplit_once('.').map_or(file, |(stem, _)| stem)
 }
 
+/// Whether Windows keeps this name for a device.
+pub fn is_device_name(name: &str) -> bool {
+    let lower = name.to_ascii_lowercase();
+    let is_port = |prefix| lower.strip_prefix(prefix).is_some_and(|rest| matches!(rest.as_bytes(), [b'0'..=b'9']));
+    ["con", "prn", "aux", "nul"].contains(&lower.as_str()) || is_port("com") || is_port("lpt")
+}
+
 /// A table's name is a folder's too, on every system and store.
 fn check_table_name(path: &str, found: &mut Vec<Diagnostic>) {
     let name = stem(path);
-    let lower = name.to_ascii_lowercase();
-    let is_port = |prefix| lower.strip_prefix(prefix).is_some_and(|rest| matches!(rest.as_bytes(), [b'0'..=b'9']));
     let help = if !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') {
         "rename the file, using only the letters A to Z, digits and underscores".to_owned()
     } else if name.len() > MAX_NAME_LENGTH {
         format!("rename the file, using at most {MAX_NAME_LENGTH} characters")
-    } else if ["con", "prn", "aux", "nul"].contains(&lower.as_str()) || is_port("com") || is_port("lpt") {
+    } else if is_device_name(name) {
         "rename the file: Windows cannot make a folder of this name".to_owned()
     } else {
         return;

@@ -139,18 +139,18 @@ impl Rules {
         }
         let mut seen = HashSet::new();
         for heading in headings.iter().flatten().filter(|heading| !heading.name.is_empty()) {
-            heading.check_not_reserved()?;
+            self.check_not_reserved(heading)?;
             if !seen.insert(folded(&heading.name)) {
                 return Err(Unreadable::RepeatedColumn(heading.name.clone()));
             }
         }
         Ok(headings)
     }
-}
 
-impl Heading {
-    pub fn check_not_reserved(&self) -> Result<(), Unreadable> {
-        if system::is_reserved(&self.name) { Err(Unreadable::ReservedColumn(self.name.clone())) } else { Ok(()) }
+    /// A sample may have such a column, which its draft then drops.
+    pub fn check_not_reserved(&self, heading: &Heading) -> Result<(), Unreadable> {
+        let is_refused = system::is_reserved(&heading.name) && !self.is_sample;
+        if is_refused { Err(Unreadable::ReservedColumn(heading.name.clone())) } else { Ok(()) }
     }
 }
 

@@ -73,7 +73,8 @@ impl Sample {
             let values = concat(&pieces.iter().map(AsRef::as_ref).collect_vec()).ok()?;
             let identifies = ["string", "bigint", "int", "smallint", "date"].contains(&column.data_type.as_str());
             let is_full = values.len() == self.latest_rows && values.null_count() == 0;
-            (identifies && is_full).then(|| (column.name.clone(), values))
+            (identifies && is_full && !values.is_empty() && !medal_plan::system::is_reserved(&column.name))
+                .then(|| (column.name.clone(), values))
         };
         let is_named_so = |name: &str| {
             let name = name.to_lowercase();

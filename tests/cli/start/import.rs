@@ -40,6 +40,23 @@ fn a_file_that_cannot_be_read_is_named_and_the_others_are_drafted() {
 }
 
 #[test]
+fn every_draft_has_a_name_of_its_own_and_loads() {
+    let project = Project::empty();
+    project
+        .write("in/a/data.csv", "_row,id\n1,1\n")
+        .write("in/b/data.csv", "id,v\n")
+        .write("in/con.csv", "id,v\n1,2\n");
+    project.run("import in").says("in_a_data_csv.toml").says("in_b_data_csv.toml").says("con_source.toml");
+    assert!(text(&project, "sources/in_b_data_csv.toml").contains("no key was found"));
+    project
+        .write("gold/d.toml", "kind = 'fact'\nwrite.pattern = 'truncate-insert'\nmapping.sql = 'select null as N'\n");
+    project.run("import gold/d.toml");
+    project.run("apply");
+    assert_eq!(project.rows("select id from silver.in_a_data_csv"), ["1"]);
+    project.exits(2, "docs --out medal.toml").says(".html");
+}
+
+#[test]
 fn a_schema_is_drafted_from_a_mapping() {
     let project = Project::one_source();
     let mapping = "[mapping]\nsql = 'select id as Id, amount * 2 as `Twice it` from silver.t where sys_isactive'\n";

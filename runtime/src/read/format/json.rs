@@ -118,7 +118,7 @@ impl<'a> Table<'a> {
         let mut column = None;
         if !self.rules.drops(name) {
             let heading = self.rules.heading(if name.trim().is_empty() { "_c0" } else { name });
-            heading.check_not_reserved()?;
+            self.rules.check_not_reserved(&heading)?;
             let wanted = folded(&heading.name);
             let known = self.columns.iter().position(|(other, _)| other.name.to_lowercase() == wanted);
             column = known.or(Some(self.columns.len()));
