@@ -7,7 +7,7 @@ use medal_plan::{Layer, TableName, system};
 
 use crate::run::{Progress, Request, Run, Status};
 use crate::table::{Digest, Snapshot, show};
-use crate::{Error, Lake, Result};
+use crate::{Lake, Result};
 
 /// Of each table, on each side.
 const SHOWN_ROWS: usize = 1000;
@@ -40,7 +40,7 @@ pub struct Verification {
 impl Lake {
     /// Writes nothing to the lake.
     pub async fn verify(&self, clock: DateTime<Utc>, progress: Arc<dyn Progress>) -> Result<Verification> {
-        let plan = self.deployed_plan().await?.ok_or_else(|| Error::NotDeployed(self.root.to_string()))?;
+        let plan = self.required_plan().await?;
         let request = Request {
             land: false,
             aside: true,

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use chrono::{DateTime, SecondsFormat, Utc};
 use itertools::Itertools;
-use medal_plan::{About, Layer, Mapping, Origin, Source, TableName};
+use medal_plan::{About, Consumer, Layer, Mapping, Origin, Source, TableName};
 use serde_json::{Map, Value as Json, json};
 
 use super::{Lineage, Maker, TableLineage};
@@ -36,10 +36,7 @@ impl Lineage<'_> {
                 "rows_from": uses(&table.rows),
             })
         });
-        let shown: BTreeSet<&TableName> = self.tables.iter().map(|table| &table.name).collect();
-        let consumers =
-            self.plan.consumers.iter().filter(|consumer| consumer.reads.keys().any(|table| shown.contains(table)));
-        let consumers = consumers.map(|consumer| {
+        let consumers = self.consumers().into_iter().map(|consumer| {
             let (name, owner) = (&consumer.name, &consumer.about.owner);
             json!({ "name": name, "kind": consumer.kind, "owner": owner, "url": consumer.url, "reads": consumer.reads })
         });
@@ -75,14 +72,17 @@ impl Lineage<'_> {
             let inputs = table.inputs().iter().map(|input| dataset(storage, input)).chain(origin).collect();
             events.push(event(table.name.to_string(), facets, inputs, vec![output]));
         }
-        let shown: BTreeSet<&TableName> = self.tables.iter().map(|table| &table.name).collect();
-        for consumer in
-            self.plan.consumers.iter().filter(|consumer| consumer.reads.keys().any(|table| shown.contains(table)))
-        {
+        for consumer in self.consumers() {
             let inputs = consumer.reads.keys().map(|table| dataset(storage, table)).collect();
             events.push(event(format!("consumer.{}", consumer.name), json!({}), inputs, Vec::new()));
         }
         events
+    }
+
+    /// Those that read a table which is shown.
+    fn consumers(&self) -> Vec<&Consumer> {
+        let shown: BTreeSet<&TableName> = self.tables.iter().map(|table| &table.name).collect();
+        self.plan.consumers.iter().filter(|consumer| consumer.reads.keys().any(|table| shown.contains(table))).collect()
     }
 }
 

@@ -1,6 +1,6 @@
 //! A source's manifest.
 
-use medal_plan::{Format, Load, Source, SourceColumn, Versioning, system};
+use medal_plan::{Load, Source, SourceColumn, Versioning, system};
 use medal_sql::DatePattern;
 
 use super::columns::Columns;
@@ -155,7 +155,7 @@ fn check_load(root: At, source: &Source, found: &mut Vec<Diagnostic>) {
             found.push(silver.get("key").invalid("the key is empty", "name the columns that identify a row"));
         }
     }
-    if source.reading.format == Some(Format::Debezium) && source.load != Load::Changes {
+    if source.is_debezium() && source.load != Load::Changes {
         found.push(root.get("source").get("load").invalid("Debezium sends changes", "write `load = \"changes\"`"));
     }
 }

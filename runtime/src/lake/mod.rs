@@ -118,6 +118,10 @@ impl Lake {
         self.plan_with_id(&entry.plan).await.map(Some)
     }
 
+    pub(crate) async fn required_plan(&self) -> Result<Plan> {
+        self.deployed_plan().await?.ok_or_else(|| Error::NotDeployed(self.root.to_string()))
+    }
+
     pub(crate) async fn plan_with_id(&self, id: &str) -> Result<Plan> {
         Ok(Plan::from_json(&String::from_utf8_lossy(&self.control().read(&journal::plan_file(id)).await?))?)
     }

@@ -39,11 +39,7 @@ pub struct RowDiff {
 pub async fn run_test(plan: &Plan, test: &UnitTest) -> Result<RowDiff> {
     let model = plan.model(&test.table).ok_or_else(|| Error::UnknownTable(test.table.clone()))?;
     let is_named = |column: &&ModelColumn| test.expected.iter().any(|row| row.contains_key(&column.name));
-    let mut compared = model.columns.iter().filter(is_named).collect_vec();
-
-    if test.expected.is_empty() {
-        compared = model.columns.iter().collect();
-    }
+    let compared = model.columns.iter().filter(|column| test.expected.is_empty() || is_named(column)).collect_vec();
     let (returned, count) = evaluate(plan, model, test).await?;
     let (mut got, mut wanted) = (vec![Row::new(); count], vec![Row::new(); test.expected.len()]);
     for column in &compared {

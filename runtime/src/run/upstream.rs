@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use medal_plan::{Layer, TableName};
 
 use crate::catalog::Catalog;
-use crate::{Arrival, Error, Lake, Result};
+use crate::{Arrival, Lake, Result};
 
 #[derive(Default)]
 pub(crate) struct Borrowed {
@@ -19,8 +19,7 @@ impl Borrowed {
     pub async fn find(lake: &Lake, catalog: &Catalog) -> Result<Self> {
         let mut borrowed = Self::default();
         let Some(upstream) = lake.upstream() else { return Ok(borrowed) };
-        let theirs =
-            Catalog::new(upstream.deployed_plan().await?.ok_or_else(|| Error::NotDeployed(upstream.root.to_string()))?);
+        let theirs = Catalog::new(upstream.required_plan().await?);
         let mut arrivals = super::log::by_source(upstream.arrivals().await?);
         for source in catalog.sources() {
             let silver = source.table(Layer::Silver);

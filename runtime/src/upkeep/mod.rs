@@ -11,7 +11,7 @@ mod status;
 use datafusion::arrow::array::AsArray;
 use datafusion::arrow::datatypes::DataType;
 use futures::TryStreamExt;
-use medal_plan::{Plan, TableName};
+use medal_plan::TableName;
 
 pub(crate) use changes::change_feed;
 pub use diff::TableDiff;
@@ -23,7 +23,7 @@ pub(crate) use rollback::Earlier;
 pub use rollback::Rollback;
 pub use status::{Health, PastStep, Problem, TableHealth};
 
-use crate::{Error, Lake, Result};
+use crate::{Lake, Result};
 
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -57,10 +57,6 @@ pub enum UpkeepError {
 }
 
 impl Lake {
-    async fn required_plan(&self) -> Result<Plan> {
-        self.deployed_plan().await?.ok_or_else(|| Error::NotDeployed(self.root.to_string()))
-    }
-
     /// A small answer from the load log, as text. Null is empty.
     async fn texts<const N: usize>(&self, sql: &str) -> Result<Vec<[String; N]>> {
         let (mut batches, mut rows) = (self.query(sql, None).await?.rows, Vec::new());
