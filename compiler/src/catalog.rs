@@ -6,7 +6,6 @@ use std::sync::Arc;
 use datafusion::arrow::array::{ArrayRef, StringArray};
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef, TimeUnit};
 use datafusion::common::ScalarValue;
-
 use datafusion::logical_expr::{Expr, lit};
 use medal_incremental::TableFacts;
 use medal_plan::system::{self, SystemColumn};

@@ -52,6 +52,7 @@ codes! {
     NonDeterministic "non-deterministic",
     GoldReadsBronze "gold-reads-bronze",
     SilverReadsGold "silver-reads-gold",
+    // `rules::is_rule` takes every code from here on for a rule, whose level can be set.
     LogicInSilver "logic-in-silver",
     AggregateReadsSilver "aggregate-reads-silver",
     ConsumerOutsideGold "consumer-outside-gold",

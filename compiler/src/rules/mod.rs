@@ -82,7 +82,7 @@ impl Subject<'_> {
             .map(|(column, value)| (column.name.as_str(), *value))
     }
 
-    /// Where the SQL names a scan's table. Among several such places, the scan's alias decides, and then its order.
+    /// Where the SQL names a scan's table. Among several such places, the scan's order decides.
     fn use_of(&self, index: usize) -> Option<&TableUse> {
         let scan = &self.trace.scans[index];
         let uses: Vec<&TableUse> =

@@ -333,7 +333,7 @@ fn numbering(window: &Value) -> Option<Vec<TermId>> {
     Some(rank_partition(window)?.iter().flat_map(Value::leaves).chain([window]).map(|leaf| leaf.id).collect())
 }
 
-/// The partition of a `row_number() over (…) = 1`, or of a rank, among a filter's conditions.
+/// The partition of a row number or rank that a filter compares. Any comparison is taken for `= 1`.
 fn first_of_each(condition: &Value) -> Option<Vec<Value>> {
     let compared = condition.conjuncts().into_iter().filter(|part| matches!(part.shape, Shape::Operator(_)));
     compared.flat_map(|part| &part.args).map(Value::uncast).find_map(rank_partition).map(<[Value]>::to_vec)
