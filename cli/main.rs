@@ -1,5 +1,8 @@
 //! The `medal` command: arguments in; text, progress and exit codes out.
 
+#[cfg(feature = "cluster")]
+mod cluster;
+mod engine;
 mod load;
 mod output;
 mod project;
@@ -43,12 +46,24 @@ pub struct Global {
     /// An environment from medal.toml
     #[arg(long, global = true, value_name = "NAME")]
     pub env: Option<String>,
+    /// Where heavy work runs: embedded, or a cluster's ballista://HOST:PORT
+    #[arg(long, global = true, value_name = "ENGINE")]
+    pub engine: Option<engine::Engine>,
     /// How many threads to work on [default: one for each core]
     #[arg(long, global = true, value_name = "N", value_parser = threads)]
     pub threads: Option<NonZeroUsize>,
     /// The memory to work in before spilling to disk, such as 2GB
     #[arg(long, global = true, value_name = "SIZE", value_parser = bytes)]
     pub memory_limit: Option<usize>,
+}
+
+impl Global {
+    pub fn options(&self) -> medal_runtime::Options {
+        let mut options = medal_runtime::Options::default();
+        options.threads = self.threads.map_or(options.threads, usize::from);
+        options.memory_limit = self.memory_limit.unwrap_or(options.memory_limit);
+        options
+    }
 }
 
 #[derive(Subcommand)]
@@ -63,6 +78,16 @@ enum Command {
     Upkeep(upkeep::Command),
     #[command(flatten)]
     Publish(publish::Command),
+    /// Start the processes of a cluster
+    #[cfg(feature = "cluster")]
+    #[command(subcommand, after_help = "Example:\n  medal cluster scheduler")]
+    Cluster(cluster::Command),
+    #[cfg(not(feature = "cluster"))]
+    #[command(hide = true, disable_help_flag = true)]
+    Cluster {
+        #[arg(allow_hyphen_values = true)]
+        words: Vec<String>,
+    },
 }
 
 fn main() -> ExitCode {
@@ -91,6 +116,10 @@ fn run(Cli { command, global }: Cli) -> miette::Result<ExitCode> {
             Command::Review(command) => command.run(&global).await,
             Command::Load(command) => command.run(&global).await,
             Command::Upkeep(command) => command.run(&global).await,
+            #[cfg(feature = "cluster")]
+            Command::Cluster(command) => command.run(&global).await,
+            #[cfg(not(feature = "cluster"))]
+            Command::Cluster { .. } => Err(engine::no_cluster_feature()),
         }
     });
     // Work that a failure or a signal left behind stops at its next pause, and only then lets go of its scratch files.

@@ -13,6 +13,7 @@ use medal_plan::Layer;
 use miette::{IntoDiagnostic, Report, WrapErr, miette};
 
 use crate::Global;
+use crate::engine::{ClusterUrl, Engine};
 use crate::output::{count, note};
 
 /// Where a command works. Each location is a URL or an absolute path.
@@ -22,6 +23,8 @@ pub struct Site {
     pub lake: String,
     pub layers: BTreeMap<Layer, String>,
     pub upstream: Option<Storage>,
+    /// `None` for the embedded engine.
+    pub cluster: Option<ClusterUrl>,
 }
 
 /// Reads `medal.toml` alone, and so works whatever the state of the table manifests.
@@ -44,7 +47,15 @@ pub fn site(global: &Global) -> miette::Result<Site> {
         let help = "give this environment a `lake` and `layers` of its own";
         return Err(miette!(help = help, "{shared} belongs to the upstream environment, which is only read"));
     }
-    Ok(Site { project_dir, lake: own.lake, layers: own.layers, upstream })
+    let cluster = match (&global.engine, &settings.engine) {
+        (Some(Engine(cluster)), _) => cluster.clone(),
+        (None, Some(text)) => {
+            let engine = with_secrets(text)?.parse::<Engine>();
+            engine.map_err(|help| miette!(help = help, "`engine` in {PROJECT_FILE} is not understood"))?.0
+        }
+        (None, None) => None,
+    };
+    Ok(Site { project_dir, lake: own.lake, layers: own.layers, upstream, cluster })
 }
 
 /// Compiles the project, and prints its diagnostics.

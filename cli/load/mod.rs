@@ -15,12 +15,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime, Utc};
-use medal_runtime::{Lake, Location, Options, Request, Staged};
+use medal_runtime::{Lake, Location, Request, Staged};
 use miette::IntoDiagnostic;
 
 use self::progress::Display;
 pub use self::query::{Format, show};
 pub use self::summary::{LogFormat, event, table};
+use crate::engine::ClusterUrl;
 use crate::{Global, project};
 
 #[derive(clap::Subcommand)]
@@ -71,9 +72,8 @@ pub async fn open(global: &Global, writing: &Writing) -> miette::Result<Lake> {
     let site = project::site(global)?;
     let location = |lake, layers, upstream| Location { lake, layers, upstream, project_dir: site.project_dir.clone() };
     let upstream = site.upstream.map(|upstream| Box::new(location(upstream.lake, upstream.layers, None)));
-    let mut options = Options::default();
-    options.threads = global.threads.map_or(options.threads, usize::from);
-    options.memory_limit = global.memory_limit.unwrap_or(options.memory_limit);
+    let mut options = global.options();
+    options.cluster = site.cluster.map(ClusterUrl::cluster);
     options.lock_timeout = writing.lock_timeout;
     Lake::open(&location(site.lake, site.layers, upstream), &options).await.into_diagnostic()
 }

@@ -87,7 +87,10 @@ pub fn print(report: &Report, published: bool, format: LogFormat) -> miette::Res
 }
 
 fn line(step: &StepReport) -> Vec<String> {
-    let (counts, how) = (step.counts, step.how.clone().unwrap_or_default());
+    let cluster = step.cluster.iter().filter(|work| work.tasks > 0);
+    let cluster =
+        cluster.map(|work| format!("{} on {}", count(work.tasks, "task"), count(work.executors.len(), "executor")));
+    let (counts, how) = (step.counts, step.how.iter().cloned().chain(cluster).collect::<Vec<_>>().join("; "));
     let numbers = [counts.read, counts.rejected, counts.added, counts.changed, counts.deleted];
     let (numbers, remark) = match step.status {
         Status::Done => (numbers.map(|number| indicatif::HumanCount(number).to_string()), how),
@@ -115,6 +118,9 @@ fn tell_problems(step: &StepReport) {
         .for_each(|warning| note(format_args!("warning: {}: {warning}", step.table)));
     if step.warnings.len() > WARNINGS_SHOWN {
         note(format_args!("warning: {}: {} more are in medal.runs", step.table, step.warnings.len() - WARNINGS_SHOWN));
+    }
+    for why in step.cluster.iter().flat_map(|work| &work.declined) {
+        note(format_args!("warning: {}: heavy work stayed on this machine, as {why}", step.table));
     }
     if step.status == Status::Failed {
         note(format_args!("error: {}: {}", step.table, step.how.as_deref().unwrap_or_default()));

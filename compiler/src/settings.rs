@@ -16,6 +16,8 @@ pub struct Settings {
     pub storage: Storage,
     /// The environment whose tables are read where this one has not changed them.
     pub upstream: Option<Storage>,
+    /// `embedded`, or a cluster's URL. `${env:NAME}` is left as written.
+    pub engine: Option<String>,
     pub(crate) raw_retention_seconds: u64,
     pub(crate) variables: Variables,
     pub(crate) rules: RulesSection,
@@ -55,6 +57,7 @@ impl Settings {
             name: manifest.name.clone().unwrap_or_default(),
             storage: project.storage(environment, found),
             upstream: project.upstream(environment).map(|upstream| project.storage(Some(upstream), found)),
+            engine: environment.and_then(|name| project.engine(name, found)),
             raw_retention_seconds: retention.unwrap_or(Plan::empty("").raw_retention_seconds),
             variables: project.variables(environment),
             rules: manifest.rules,
@@ -93,6 +96,15 @@ impl Environments<'_> {
                 found.push(at.invalid(message, format!("give `[env.{name}]` a `lake` of its own")));
             }
         }
+    }
+
+    fn engine(&self, name: &str, found: &mut Vec<Diagnostic>) -> Option<String> {
+        let at = self.root.get("env").get(name).get("engine");
+        let engine = self.variables(Some(name)).expand(at, self.section(Some(name))?.engine.as_deref()?, found);
+        if engine != "embedded" && !engine.starts_with("ballista://") && !engine.starts_with("${env:") {
+            found.push(at.invalid(format!("`{engine}` is no engine"), "write `embedded`, or `ballista://host:port`"));
+        }
+        Some(engine)
     }
 
     /// An environment starts from its upstream's values, or every table that uses one would differ from it.

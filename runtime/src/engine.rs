@@ -9,12 +9,13 @@ use datafusion::arrow::compute::{concat_batches, prep_null_mask_filter};
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::{Column, DFSchema};
+use datafusion::config::ConfigOptions;
 use datafusion::error::DataFusionError;
 use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SendableRecordBatchStream, SessionState};
 use datafusion::logical_expr::LogicalPlan;
-use datafusion::physical_plan::{PhysicalExpr, execute_stream, execute_stream_partitioned};
+use datafusion::physical_plan::{ExecutionPlan, PhysicalExpr, execute_stream, execute_stream_partitioned};
 use datafusion::prelude::{Expr, SessionConfig};
 use futures::TryStreamExt;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
@@ -50,7 +51,7 @@ impl Engine {
         })
     }
 
-    fn with(&self, adjust: impl FnOnce(&mut datafusion::config::ConfigOptions)) -> Self {
+    fn with(&self, adjust: impl FnOnce(&mut ConfigOptions)) -> Self {
         let mut state = SessionState::clone(&self.state);
         adjust(state.config_mut().options_mut());
         Self { state: Arc::new(state), ..self.clone() }
@@ -69,18 +70,55 @@ impl Engine {
         })
     }
 
+    /// For plans that are cut into stages at their shuffles, whose tasks share nothing.
+    pub fn for_cluster(&self, partitions: usize) -> Self {
+        self.with(|options| {
+            options.execution.target_partitions = partitions.max(2);
+            let optimizer = &mut options.optimizer;
+            optimizer.enable_round_robin_repartition = false;
+            optimizer.repartition_file_scans = false;
+            // A join that holds one side whole, like a filter that is filled in as a plan runs, needs shared memory.
+            optimizer.hash_join_single_partition_threshold = 0;
+            optimizer.hash_join_single_partition_threshold_rows = 0;
+            optimizer.enable_dynamic_filter_pushdown = false;
+            optimizer.enable_join_dynamic_filter_pushdown = false;
+            optimizer.enable_topk_dynamic_filter_pushdown = false;
+            optimizer.enable_aggregate_dynamic_filter_pushdown = false;
+        })
+    }
+
+    /// The same memory and threads, with another machine's sizes.
+    pub fn sized(&self, batch_rows: usize, file_rows: usize) -> Self {
+        let (batch_rows, file_rows) = (batch_rows.max(1), file_rows.max(1));
+        let mut state = SessionState::clone(&self.state);
+        *state.config_mut() = state.config().clone().with_batch_size(batch_rows);
+        Self { state: Arc::new(state), batch_rows, file_rows, ..self.clone() }
+    }
+
+    pub fn options(&self) -> ConfigOptions {
+        ConfigOptions::clone(self.state.config_options())
+    }
+
+    pub fn optimize(&self, plan: &LogicalPlan) -> Result<LogicalPlan> {
+        Ok(self.state.optimize(plan)?)
+    }
+
+    pub async fn physical(&self, plan: &LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
+        Ok(self.state.create_physical_plan(plan).await?)
+    }
+
     /// Leave to hold one file's worth of rows. Never wait for a second while holding one.
     pub async fn slot(&self) -> Result<OwnedSemaphorePermit> {
         Ok(Arc::clone(&self.slots).acquire_owned().await.map_err(|closed| DataFusionError::External(closed.into()))?)
     }
 
     pub async fn stream(&self, plan: &LogicalPlan) -> Result<SendableRecordBatchStream> {
-        Ok(execute_stream(self.state.create_physical_plan(plan).await?, self.state.task_ctx())?)
+        Ok(execute_stream(self.physical(plan).await?, self.state.task_ctx())?)
     }
 
     /// One stream per partition. All must be read at once.
     pub async fn streams(&self, plan: &LogicalPlan) -> Result<Vec<SendableRecordBatchStream>> {
-        Ok(execute_stream_partitioned(self.state.create_physical_plan(plan).await?, self.state.task_ctx())?)
+        Ok(execute_stream_partitioned(self.physical(plan).await?, self.state.task_ctx())?)
     }
 
     /// For results that are small by their nature.

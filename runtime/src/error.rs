@@ -61,6 +61,8 @@ pub enum Error {
     BrokenExpectation { name: String, check: String, rows: String },
     #[error("the memory limit is too low for this step: raise --memory-limit ({0})")]
     OutOfMemory(String),
+    #[error("{0}")]
+    Cluster(String),
     #[error("{path}: {cause}")]
     Io { path: PathBuf, cause: std::io::Error },
     #[error(transparent)]

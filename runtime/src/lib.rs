@@ -24,6 +24,7 @@
 //! ```
 
 mod catalog;
+pub mod cluster;
 pub mod draft;
 mod engine;
 mod error;

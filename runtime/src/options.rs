@@ -9,6 +9,8 @@ use medal_plan::Layer;
 use object_store::ObjectStore;
 use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 
+use crate::cluster::Cluster;
+
 #[derive(Clone, Debug, Default)]
 pub struct Location {
     /// A URL, or a path from `project_dir`.
@@ -39,6 +41,8 @@ pub struct Options {
     /// Bytes of changed rows beyond which a step stops following them one by one. By default, from `memory_limit`.
     pub change_bytes: Option<usize>,
     pub wrap_store: Option<StoreWrapper>,
+    /// Where heavy steps run. By default, here.
+    pub cluster: Option<Arc<dyn Cluster>>,
 }
 
 impl Default for Options {
@@ -55,6 +59,7 @@ impl Default for Options {
             file_rows: 1 << 18,
             change_bytes: None,
             wrap_store: None,
+            cluster: None,
         }
     }
 }

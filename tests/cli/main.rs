@@ -1,5 +1,7 @@
 //! Drives the `medal` binary in throwaway projects.
 
+#[cfg(all(feature = "cluster", unix))]
+mod cluster;
 mod harness;
 mod laws;
 mod load;

@@ -46,6 +46,8 @@ pub struct EnvironmentSection {
     pub vars: IndexMap<String, Constant>,
     /// Another environment. Only the tables that differ from it are built, and the rest are read there.
     pub upstream: Option<String>,
+    /// Where heavy work runs: `embedded`, the default, or a cluster's `ballista://host:port`.
+    pub engine: Option<String>,
 }
 
 /// A path or URL for each layer that lives apart.

@@ -1,11 +1,13 @@
 //! `evaluate(table, t)`: a mapping on silver as it stood at `t`, and on gold as it was then.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use datafusion::arrow::array::{Array, Int64Array};
 use datafusion::arrow::datatypes::DataType;
-use datafusion::logical_expr::{ColumnarValue, LogicalPlan, LogicalPlanBuilder, Volatility, create_udf, when};
+use datafusion::logical_expr::{
+    ColumnarValue, LogicalPlan, LogicalPlanBuilder, ScalarUDF, Volatility, create_udf, when,
+};
 use datafusion::prelude::{Expr, cast, lit};
 use futures::future::{BoxFuture, FutureExt};
 use medal_incremental::{FROM, Mapping, TO, Tables, bind, set_time};
@@ -49,18 +51,26 @@ fn with_ends<const N: usize>(
     Ok(versions.project(values)?)
 }
 
-/// Each version that is true at `from` or later, as it looks while it is true, with the span in which it is.
-pub(super) fn silver_timeline(silver: &Snapshot, from: Micros) -> Result<LogicalPlan> {
+pub(super) static TIME_OF_LOAD: LazyLock<Arc<ScalarUDF>> = LazyLock::new(|| {
     let load_times = |ids: &[ColumnarValue]| {
         let ids = numbers(&ids[0].to_array(1)?)
             .map_err(|error| datafusion::error::DataFusionError::External(error.into()))?;
         let times: Int64Array = ids.unary_opt(time_of_load);
         Ok(ColumnarValue::Array(Arc::new(times) as Arc<dyn Array>))
     };
-    let load_time =
-        create_udf("time_of_load", vec![DataType::Int64], DataType::Int64, Volatility::Immutable, Arc::new(load_times));
+    Arc::new(create_udf(
+        "time_of_load",
+        vec![DataType::Int64],
+        DataType::Int64,
+        Volatility::Immutable,
+        Arc::new(load_times),
+    ))
+});
+
+/// Each version that is true at `from` or later, as it looks while it is true, with the span in which it is.
+pub(super) fn silver_timeline(silver: &Snapshot, from: Micros) -> Result<LogicalPlan> {
     let micros = |name| cast(column(name), DataType::Int64);
-    let shown = when(column(VALID_FROM).eq(literal(START)), load_time.call(vec![column(TIMESTAMP)]))
+    let shown = when(column(VALID_FROM).eq(literal(START)), TIME_OF_LOAD.call(vec![column(TIMESTAMP)]))
         .otherwise(micros(VALID_FROM))?;
     let versions = silver.scan()?.filter(column(VALID_TO).gt(literal(from)))?;
     let timed = with_ends(versions, literal(END), lit(true), [shown.alias(FROM), micros(VALID_TO).alias(TO)])?;
@@ -114,13 +124,7 @@ impl Gold {
         time: Micros,
         past: &mut Past,
     ) -> Result<LogicalPlanBuilder> {
-        let period = match recipe.model.write {
-            Write::Snapshot { offset_seconds, .. } => time - super::moments::micros(offset_seconds),
-            _ => time,
-        };
-        let tables = self.tables_at(mapping, time, past).await?;
-        recipe
-            .without_null_references(bind(set_time(mapping.plan.clone(), &literal(time), &literal(period))?, &tables)?)
+        recipe.bound(mapping, time, &self.tables_at(mapping, time, past).await?)
     }
 
     /// The mapping's rows at all times from `from` on, in one pass. `None` if its shape, or an input's, allows none.
@@ -161,6 +165,14 @@ impl Gold {
 }
 
 impl Recipe {
+    pub(super) fn bound(&self, mapping: &Mapping, time: Micros, tables: &Tables) -> Result<LogicalPlanBuilder> {
+        let period = match self.model.write {
+            Write::Snapshot { offset_seconds, .. } => time - super::moments::micros(offset_seconds),
+            _ => time,
+        };
+        self.without_null_references(bind(set_time(mapping.plan.clone(), &literal(time), &literal(period))?, tables)?)
+    }
+
     pub(super) fn without_dropped_rows(&self, rows: LogicalPlanBuilder) -> Result<LogicalPlanBuilder> {
         let mut dropping = self.expectations.iter().filter(|(expectation, ..)| expectation.action == Action::Drop);
         Ok(dropping.try_fold(rows, |rows, (_, check, _)| rows.filter(check.clone()))?)

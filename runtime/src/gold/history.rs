@@ -13,14 +13,13 @@ use medal_incremental::{FROM, Mapping, TO};
 use medal_plan::{Write, system};
 
 use super::evaluate::{Past, during};
+use super::part::{Part, Treatment};
 use super::screen::Audit;
 use super::{Gold, Recipe};
 use crate::Result;
 use crate::engine::spawn;
 use crate::source::with_system_columns;
-use crate::table::{
-    RowOrder, Sink, column_of, columns_of, conform, grouped_chunks, key_groups, numbers, timestamps, widen,
-};
+use crate::table::{RowOrder, Sink, Snapshot, column_of, columns_of, conform, key_groups, numbers, timestamps, widen};
 use crate::time::{END, Micros, START};
 
 /// Rows not yet linked, each batch with what there is to tell of it.
@@ -41,9 +40,9 @@ impl Gold {
         mapping: &Mapping,
         before: Option<LogicalPlanBuilder>,
         past: &mut Past,
-    ) -> Result<Rows> {
+    ) -> Result<Part> {
         let observed = self.observe(&replay, mapping, past).await?;
-        self.fold(replay, observed.into_iter().chain(before)).await
+        replay.over(observed.into_iter().chain(before))
     }
 
     /// What the mapping returns at each moment, as rows with spans.
@@ -76,24 +75,6 @@ impl Gold {
         )?;
         Ok(Some(widen(latest, &schema)?.union(widen(sink.finish().await?.scan()?, &schema)?.build()?)?))
     }
-
-    /// `inputs` have spans where they are the mapping's rows, and none where they are the table's.
-    pub(super) async fn fold(&self, replay: Replay, inputs: impl Iterator<Item = LogicalPlanBuilder>) -> Result<Rows> {
-        let schema = replay_schema(&replay.recipe)?;
-        let mut all = None::<LogicalPlanBuilder>;
-        for input in inputs {
-            let input = widen(input, &schema)?;
-            all = Some(if let Some(all) = all { all.union(input.build()?)? } else { input });
-        }
-        let Some(all) = all else { return Ok(futures::stream::empty().boxed()) };
-        let replay = Arc::new(replay);
-        let chunks = grouped_chunks(&self.engine, all, &replay.recipe.model.key).await?;
-        let folds = chunks.map_ok(move |chunk| {
-            let replay = Arc::clone(&replay);
-            spawn(async move { replay.fold(&chunk) })
-        });
-        Ok(folds.try_buffered(self.engine.threads).boxed())
-    }
 }
 
 fn replay_schema(recipe: &Recipe) -> Result<datafusion::arrow::datatypes::SchemaRef> {
@@ -110,6 +91,28 @@ struct Version {
 }
 
 impl Replay {
+    /// `inputs` have spans where they are the mapping's rows, and none where they are the table's.
+    pub fn over(self, inputs: impl Iterator<Item = LogicalPlanBuilder>) -> Result<Part> {
+        let schema = replay_schema(&self.recipe)?;
+        let mut all = None::<LogicalPlanBuilder>;
+        for input in inputs {
+            let input = widen(input, &schema)?;
+            all = Some(if let Some(all) = all { all.union(input.build()?)? } else { input });
+        }
+        let rows = all.map_or_else(|| Snapshot::empty(schema).scan(), Ok)?;
+        Ok(Part { rows, treatment: Treatment::Fold { moments: self.moments, ends_now: self.ends_now } })
+    }
+
+    /// No key is split between two `chunks`.
+    pub fn fold_all(self, chunks: BoxStream<'static, Result<RecordBatch>>, threads: usize) -> Rows {
+        let replay = Arc::new(self);
+        let folds = chunks.map_ok(move |chunk| {
+            let replay = Arc::clone(&replay);
+            spawn(async move { replay.fold(&chunk) })
+        });
+        folds.try_buffered(threads).boxed()
+    }
+
     fn fold(&self, rows: &RecordBatch) -> Result<(RecordBatch, Audit)> {
         let (from, to) = (numbers(column_of(rows, FROM)?)?, numbers(column_of(rows, TO)?)?);
         let moments_before = |time: Micros| self.moments.partition_point(|moment| *moment < time);

@@ -5,44 +5,69 @@ use std::sync::Arc;
 use datafusion::arrow::array::{ArrayRef, RecordBatch};
 use datafusion::arrow::compute::kernels::zip::zip;
 use datafusion::arrow::compute::{filter, nullif};
-use datafusion::logical_expr::{LogicalPlanBuilder, when};
+use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, when};
 use datafusion::prelude::{Expr, try_cast};
+use futures::future::try_join_all;
+use tokio::sync::OnceCell;
 
 use super::evaluate::Past;
 use super::recipe::{IS_UNKNOWN, Link};
 use super::{Gold, Recipe};
 use crate::Result;
-use crate::engine::column;
+use crate::engine::{Engine, column, spawn};
 use crate::table::{ChangedRows, KeySet, Snapshot, column_of, conform};
 use crate::time::Micros;
 
-/// For each of a recipe's links, the values that have a member.
-pub(super) type Members = Vec<Arc<KeySet>>;
+/// For each of a recipe's links, the values that have a member. They are read when first asked for, and so not at all
+/// by a driver whose executors write the table.
+pub(super) struct Members {
+    engine: Engine,
+    plans: Vec<LogicalPlan>,
+    sets: OnceCell<Vec<Arc<KeySet>>>,
+}
+
+impl Members {
+    /// All the members of each link's dimension, or only those that `rows` ask for.
+    pub fn new(
+        engine: &Engine,
+        links: &[Link],
+        dimensions: Vec<LogicalPlanBuilder>,
+        rows: Option<&RecordBatch>,
+    ) -> Result<Arc<Self>> {
+        let mut plans = Vec::new();
+        for (link, mut members) in links.iter().zip(dimensions) {
+            let value = try_cast(column(&link.target.column), link.unknown.data_type());
+            if let Some(rows) = rows {
+                let asked = KeySet::new(vec![Arc::clone(column_of(rows, &link.column)?)])?;
+                members = members.filter(asked.holds(vec![value.clone()]))?;
+            }
+            plans.push(members.project([value])?.build()?);
+        }
+        Ok(Arc::new(Self { engine: engine.clone(), plans, sets: OnceCell::new() }))
+    }
+
+    pub async fn sets(&self) -> Result<&[Arc<KeySet>]> {
+        let lookup = |members: &LogicalPlan| {
+            let (engine, members) = (self.engine.clone(), members.clone());
+            spawn(async move { KeySet::new(engine.collect(&members).await?.columns().to_vec()) })
+        };
+        Ok(self.sets.get_or_try_init(|| try_join_all(self.plans.iter().map(lookup))).await?)
+    }
+}
 
 impl Gold {
-    /// The members at `time`: all of them, or only those that `rows` ask for.
     pub(super) async fn members(
         &self,
         recipe: &Recipe,
         time: Micros,
         rows: Option<&RecordBatch>,
         past: &mut Past,
-    ) -> Result<Members> {
-        let mut lookups = Vec::new();
+    ) -> Result<Arc<Members>> {
+        let mut dimensions = Vec::new();
         for link in &recipe.links {
-            let value = try_cast(column(&link.target.column), link.unknown.data_type());
-            let mut members = self.table_at(&link.target.table, time, past).await?;
-            if let Some(rows) = rows {
-                members = members.filter(
-                    KeySet::new(vec![Arc::clone(column_of(rows, &link.column)?)])?.holds(vec![value.clone()]),
-                )?;
-            }
-            let (engine, members) = (self.engine.clone(), members.project([value])?.build()?);
-            lookups.push(crate::engine::spawn(async move {
-                KeySet::new(engine.collect(&members).await?.columns().to_vec())
-            }));
+            dimensions.push(self.table_at(&link.target.table, time, past).await?);
         }
-        futures::future::try_join_all(lookups).await
+        Members::new(&self.engine, &recipe.links, dimensions, rows)
     }
 }
 
@@ -68,7 +93,7 @@ impl Link {
 }
 
 impl Recipe {
-    pub(super) fn link(&self, unlinked: &RecordBatch, members: &Members) -> Result<RecordBatch> {
+    pub(super) fn link(&self, unlinked: &RecordBatch, members: &[Arc<KeySet>]) -> Result<RecordBatch> {
         let mut values = conform(unlinked, &self.stored)?.columns().to_vec();
         for (link, members) in self.links.iter().zip(members) {
             let (place, aside) = (self.stored.index_of(&link.column)?, self.stored.index_of(&link.missing)?);

@@ -6,14 +6,17 @@
 //!
 //! [`work`] finds the least that has to be done. Whatever that is, the rows are those of a full evaluation.
 
+mod compare;
 mod evaluate;
 mod history;
 mod link;
 mod moments;
 mod output;
+mod part;
 mod ranges;
 mod recipe;
 mod refresh;
+mod remote;
 mod screen;
 mod work;
 
@@ -23,8 +26,10 @@ use std::sync::Arc;
 use medal_plan::{Model, TableName};
 use parking_lot::Mutex;
 
+pub(crate) use compare::CompareJob;
 pub(crate) use evaluate::silver_at;
 pub(crate) use recipe::Recipe;
+pub(crate) use remote::ModelJob;
 
 use crate::Result;
 use crate::engine::Engine;

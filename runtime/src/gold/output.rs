@@ -5,20 +5,22 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{BooleanArray, RecordBatch};
 use datafusion::arrow::compute::{concat_batches, filter_record_batch};
-use datafusion::execution::SendableRecordBatchStream;
 use datafusion::logical_expr::LogicalPlanBuilder;
 use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
 use medal_plan::Write;
+use serde::{Deserialize, Serialize};
 
 use super::evaluate::{Past, during};
 use super::history::{Replay, Rows};
 use super::link::Members;
 use super::moments::snapshot_times;
+use super::part::{Part, Treatment};
 use super::recipe::TAKEN;
 use super::screen::Audit;
 use super::{Gold, Recipe};
 use crate::Result;
+use crate::cluster::Dispatch;
 use crate::engine::{Engine, columns, spawn};
 use crate::store::Folder;
 use crate::table::{KeySet, Sink, Snapshot, columns_of, key_hashes, write_file};
@@ -30,15 +32,26 @@ pub(super) struct Target {
     pub engine: Engine,
     pub recipe: Arc<Recipe>,
     pub folder: Folder,
-    pub members: Members,
+    pub members: Arc<Members>,
+    pub cluster: Option<Dispatch>,
 }
 
+#[derive(Serialize, Deserialize)]
 pub(super) struct Written {
     pub rows: Snapshot,
     pub audit: Audit,
     /// The hash of each row's key, where nothing else has shown that they differ.
     keys: Vec<u64>,
     has_unknown_key: bool,
+}
+
+impl Written {
+    pub fn add(&mut self, part: Self) {
+        self.rows.files.extend(part.rows.files);
+        self.audit.add(part.audit);
+        self.keys.extend(part.keys);
+        self.has_unknown_key |= part.has_unknown_key;
+    }
 }
 
 pub(super) struct Writer {
@@ -49,20 +62,22 @@ pub(super) struct Writer {
 
 impl Writer {
     pub async fn write(&mut self, mut rows: Rows) -> Result<()> {
-        let recipe = &self.target.recipe;
+        let (recipe, members) = (&self.target.recipe, self.target.members.sets().await?);
         while let Some((batch, audit)) = rows.try_next().await? {
             self.written.audit.add(audit);
             self.written.has_unknown_key |= recipe.has_unknown_key(&batch)?;
             if matches!(recipe.model.write, Write::Upsert | Write::TruncateInsert) {
                 self.written.keys.extend(key_hashes(&columns_of(&batch, &recipe.model.key)?)?);
             }
-            self.sink.push(recipe.link(&batch, &self.target.members)?).await?;
+            self.sink.push(recipe.link(&batch, members)?).await?;
         }
         Ok(())
     }
 
     pub async fn finish(self) -> Result<Written> {
-        Ok(Written { rows: self.sink.finish().await?, ..self.written })
+        let mut written = self.written;
+        written.rows.files.extend(self.sink.finish().await?.files);
+        Ok(written)
     }
 }
 
@@ -82,33 +97,31 @@ impl Target {
         }
     }
 
-    /// Writes the parts side by side, each to files of its own, and adds the unknown row.
-    ///
-    /// Where no key can be in two parts, each is checked for repeated keys at once, and its hashes are let go.
-    pub async fn write_table(&self, parts: Vec<Rows>, keys_are_apart: bool) -> Result<Written> {
-        let write = |rows: Rows| {
-            let (target, mut writer) = (self.clone(), self.writer());
-            async move {
-                spawn(async move {
-                    writer.write(rows).await?;
-                    let mut written = writer.finish().await?;
-                    if keys_are_apart {
-                        target.check_unique(&mut written).await?;
-                    }
-                    Ok(written)
-                })
-                .await
-            }
-        };
-        let mut parts = futures::stream::iter(parts.into_iter().map(write).collect_vec())
-            .buffer_unordered(self.engine.threads.max(2));
-        let mut whole = self.writer().written;
-        while let Some(part) = parts.try_next().await? {
-            whole.rows.files.extend(part.rows.files);
-            whole.audit.add(part.audit);
-            whole.keys.extend(part.keys);
-            whole.has_unknown_key |= part.has_unknown_key;
+    /// Where no key of the part can be in another, it is checked for repeated keys at once, and its hashes are let go.
+    pub async fn write_part(self, rows: Rows, keys_are_apart: bool) -> Result<Written> {
+        let mut writer = self.writer();
+        writer.write(rows).await?;
+        let mut written = writer.finish().await?;
+        if keys_are_apart {
+            self.check_unique(&mut written).await?;
         }
+        Ok(written)
+    }
+
+    /// Writes the parts side by side, each to files of its own, and adds the unknown row.
+    pub async fn write_table(&self, parts: Vec<Rows>, keys_are_apart: bool) -> Result<Written> {
+        let parts = parts.into_iter().map(|rows| self.clone().write_part(rows, keys_are_apart)).collect_vec();
+        let written = futures::stream::iter(parts).map(spawn).buffer_unordered(self.engine.threads.max(2));
+        self.with_unknown_row(self.together(written.try_collect().await?)).await
+    }
+
+    pub fn together(&self, parts: Vec<Written>) -> Written {
+        let mut whole = self.writer().written;
+        parts.into_iter().for_each(|part| whole.add(part));
+        whole
+    }
+
+    pub async fn with_unknown_row(&self, mut whole: Written) -> Result<Written> {
         if let Some(unknown) = self.recipe.unknown_row.clone().filter(|_| !whole.has_unknown_key) {
             whole.rows.files.push(write_file(&self.folder, &self.recipe.stored, vec![unknown]).await?);
         }
@@ -153,21 +166,15 @@ impl Recipe {
             .true_count()
             > 0)
     }
-
-    /// The mapping's rows that may be stored.
-    pub(super) fn admitted(self: &Arc<Self>, rows: SendableRecordBatchStream, past: Option<Micros>) -> Rows {
-        let recipe = Arc::clone(self);
-        let admit = move |batch: datafusion::error::Result<RecordBatch>| {
-            let mut audit = Audit::default();
-            Ok((recipe.admit(&batch?, past, &mut audit)?, audit))
-        };
-        rows.map(admit).boxed()
-    }
 }
 
 impl Gold {
-    pub(super) async fn unchecked(&self, rows: LogicalPlanBuilder) -> Result<Rows> {
-        Ok(self.engine.stream(&rows.build()?).await?.map(|batch| Ok((batch?, Audit::default()))).boxed())
+    async fn write_part(&self, writer: &mut Writer, part: Part) -> Result<()> {
+        match self.write_on_cluster(&writer.target, &part).await? {
+            Some(written) => writer.written.add(written),
+            None => writer.write(part.stream(&self.engine, &writer.target.recipe).await?).await?,
+        }
+        Ok(())
     }
 
     /// A snapshot's rows: those `kept`, and then the mapping at each of `times`.
@@ -179,20 +186,20 @@ impl Gold {
         past: &mut Past,
     ) -> Result<Written> {
         let (recipe, mut writer) = (&target.recipe, target.writer());
-        if let Some(kept) = kept {
-            writer.write(self.unchecked(kept).await?).await?;
+        if let Some(rows) = kept {
+            self.write_part(&mut writer, Part { rows, treatment: Treatment::None }).await?;
         }
         for time in times {
             let rows = self.evaluate(recipe, &recipe.mapping, time, past).await?;
             let own = rows.schema().columns().into_iter().map(datafusion::prelude::Expr::Column);
             let (rows, ends_now) = (rows.project(own.chain([literal(time).alias(TAKEN)]))?, time == self.now);
-            let rows = if recipe.model.key.is_empty() {
-                recipe.admitted(self.engine.stream(&rows.build()?).await?, Some(time).filter(|_| !ends_now))
+            let part = if recipe.model.key.is_empty() {
+                Part { rows, treatment: Treatment::Admit { past: Some(time).filter(|_| !ends_now) } }
             } else {
                 let replay = Replay { recipe: Arc::clone(recipe), moments: vec![time], ends_now };
-                self.fold(replay, std::iter::once(during(rows, time, time + 1)?)).await?
+                replay.over(std::iter::once(during(rows, time, time + 1)?))?
             };
-            writer.write(rows).await?;
+            self.write_part(&mut writer, part).await?;
         }
         writer.finish().await
     }
@@ -208,14 +215,16 @@ impl Gold {
         past: &mut Past,
     ) -> Result<Snapshot> {
         let members = self.members(recipe, time, None, past).await?;
-        let target =
-            Target { engine: self.engine.clone(), recipe: Arc::clone(recipe), folder: self.run.aside.clone(), members };
+        // A dimension's scratch files go when another time is asked for.
+        members.sets().await?;
+        let (engine, folder) = (self.engine.clone(), self.run.aside.clone());
+        let target = Target { engine, recipe: Arc::clone(recipe), folder, members, cluster: None };
         let (after, before) =
             (start.map_or(EVER, |(then, _)| *then), start.map(|(_, rows)| recipe.unlink(rows)).transpose()?);
-        let rows = match recipe.model.write {
+        let part = match recipe.model.write {
             Write::Upsert | Write::TruncateInsert => {
-                self.unchecked(recipe.without_dropped_rows(self.evaluate(recipe, &recipe.mapping, time, past).await?)?)
-                    .await?
+                let rows = recipe.without_dropped_rows(self.evaluate(recipe, &recipe.mapping, time, past).await?)?;
+                Part { rows, treatment: Treatment::None }
             }
             Write::Insert | Write::Type2 { .. } => {
                 let moments = self.moments(&self.ancestry(&recipe.model)?, after, time).await?;
@@ -234,6 +243,6 @@ impl Gold {
                     .rows);
             }
         };
-        Ok(target.write_table(vec![rows], false).await?.rows)
+        Ok(target.write_table(vec![part.stream(&self.engine, recipe).await?], false).await?.rows)
     }
 }

@@ -7,19 +7,43 @@ use std::collections::BTreeMap;
 
 use datafusion::arrow::compute::sort;
 use datafusion::common::ScalarValue;
+use datafusion::logical_expr::LogicalPlan;
 use datafusion::prelude::{Expr, lit};
 use itertools::Itertools;
-use medal_incremental::Mapping;
-use medal_plan::system;
+use medal_incremental::{Mapping, Tables};
+use medal_plan::{TableName, system};
 
-use super::Gold;
+use super::{Gold, Recipe};
 use crate::Result;
+use crate::engine::column;
 use crate::table::Snapshot;
+use crate::time::Micros;
 
 /// How much more than each table once all the ranges may read together, in percent.
 const REREADING: usize = 35;
+/// Each is held against every file's statistics.
+const MOST_RANGES: usize = 4096;
 
-type Range = (Option<ScalarValue>, Option<ScalarValue>);
+/// The least value, and the one above the greatest.
+pub(super) type Range = (Option<ScalarValue>, Option<ScalarValue>);
+
+/// Plans the range's part of the mapping at `time`.
+pub(super) fn rows_in(range: &Range, recipe: &Recipe, time: Micros, tables: &Tables) -> Result<LogicalPlan> {
+    let mapping = recipe.mapping.restricted_by_first(&|value| within(range, value))?;
+    Ok(recipe.bound(&mapping, time, tables)?.build()?)
+}
+
+/// The files that the range's part of the mapping may read.
+pub(super) fn files_in(range: &Range, mapping: &Mapping, table: &TableName, rows: &Snapshot) -> Snapshot {
+    let leading = mapping.slice.iter().flat_map(|slice| &slice.leading).filter(|(sliced, _)| sliced == table);
+    let conditions = leading.filter_map(|(_, name)| Some(within(range, column(&spelled(rows, name)?)))).collect_vec();
+    let is_always_sliced = mapping.reads.get(table).is_some_and(|read| read.scans == conditions.len());
+    rows.pruned(conditions.into_iter().reduce(Expr::or).filter(|_| is_always_sliced).as_slice())
+}
+
+fn spelled(rows: &Snapshot, name: &str) -> Option<String> {
+    rows.schema.fields().iter().map(|field| field.name().clone()).find(|own| own.to_lowercase() == name)
+}
 
 fn within((least, above): &Range, value: Expr) -> Expr {
     match (least.clone(), above.clone()) {
@@ -31,24 +55,17 @@ fn within((least, above): &Range, value: Expr) -> Expr {
 }
 
 impl Gold {
-    /// The mapping in parts that together give all its rows. `None` where that would not pay.
-    pub(super) async fn in_ranges(&self, mapping: &Mapping) -> Result<Option<Vec<Mapping>>> {
+    /// At least `fewest` ranges that together give all the mapping's rows. `None` where that would not pay.
+    pub(super) async fn ranges(&self, mapping: &Mapping, fewest: usize) -> Result<Option<Vec<Range>>> {
         let Some(slice) = &mapping.slice else { return Ok(None) };
         let mut tables = BTreeMap::new();
         for (table, read) in &mapping.reads {
             let rows = self.run.current(table).await?;
             tables.insert(
                 table,
-                if read.active_only {
-                    rows.split_by(&crate::engine::column(system::IS_ACTIVE).eq(lit(true))).0
-                } else {
-                    rows
-                },
+                if read.active_only { rows.split_by(&column(system::IS_ACTIVE).eq(lit(true))).0 } else { rows },
             );
         }
-        let spelled = |rows: &Snapshot, name: &str| {
-            rows.schema.fields().iter().map(|field| field.name().clone()).find(|own| own.to_lowercase() == name)
-        };
         let sliced = slice
             .leading
             .iter()
@@ -64,13 +81,11 @@ impl Gold {
         let looked_up = once.saturating_sub(sliced.iter().map(|(rows, _)| rows.rows()).sum());
         let cost = |range: &Range| {
             looked_up
-                + sliced
-                    .iter()
-                    .map(|(rows, name)| rows.split_by(&within(range, crate::engine::column(name))).0.rows())
-                    .sum::<usize>()
+                + sliced.iter().map(|(rows, name)| rows.split_by(&within(range, column(name))).0.rows()).sum::<usize>()
         };
-        for files in std::iter::successors(Some(1_usize), |files| files.checked_mul(2))
-            .take_while(|files| starts.len() >= files * self.engine.threads.max(2))
+        for files in
+            std::iter::successors(Some(starts.len().div_ceil(MOST_RANGES).max(1)), |files| files.checked_mul(2))
+                .take_while(|files| starts.len() >= files * fewest)
         {
             let cuts = starts.iter().step_by(files).skip(1).cloned().map(Some);
             let ranges: Vec<Range> = [None].into_iter().chain(cuts).chain([None]).tuple_windows().collect();
@@ -80,12 +95,7 @@ impl Gold {
                 .try_fold(0, |so_far, range| Some(so_far + cost(range)).filter(|total| *total <= allowed))
                 .is_some()
             {
-                return Ok(Some(
-                    ranges
-                        .iter()
-                        .map(|range| mapping.restricted_by_first(&|value| within(range, value)))
-                        .try_collect()?,
-                ));
+                return Ok(Some(ranges));
             }
         }
         Ok(None)

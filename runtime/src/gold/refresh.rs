@@ -5,14 +5,17 @@ use std::time::Instant;
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::compute::concat_batches;
+use datafusion::logical_expr::LogicalPlan;
 use futures::{StreamExt, TryStreamExt};
-use itertools::Itertools;
 use medal_plan::{Model, TableName, Write};
 
+use super::compare::{compare, difference, names};
 use super::evaluate::Past;
 use super::history::{Replay, Rows};
 use super::moments::{Ancestry, snapshot_times};
 use super::output::{Target, Written};
+use super::part::{Part, Treatment};
+use super::ranges::rows_in;
 use super::recipe::TAKEN;
 use super::screen::Audit;
 use super::work::Work;
@@ -20,14 +23,9 @@ use super::{Gold, Recipe};
 use crate::engine::{Engine, bytes_of, column, columns};
 use crate::lake::Cursor;
 use crate::run::{Counts, StagedTable, StepReport};
-use crate::table::{
-    Change, ChangedRows, Comparison, Difference, Digest, KeySet, Patch, Snapshot, columns_of, memory_plan,
-};
+use crate::table::{Change, ChangedRows, Difference, Digest, KeySet, Patch, Snapshot, columns_of, memory_plan};
 use crate::time::{EVER, Micros, literal};
 use crate::{Error, Result};
-
-/// A guess at a changed row's size, old and new together, before any is read.
-const CHANGED_ROW_BYTES: usize = 512;
 
 struct Step<'a> {
     gold: &'a Gold,
@@ -94,7 +92,10 @@ impl Step<'_> {
                 let how = format!("by key: {} of {}{how}", slices.len(), self.recipe.sliced_by());
                 let rows = match adding {
                     Some((table, changed)) => self.adjusted(&slices, table, changed).await,
-                    None => self.rows(Some(&slices), after).await,
+                    None => {
+                        async { self.part(Some(&slices), after).await?.stream(&self.gold.engine, &self.recipe).await }
+                            .await
+                    }
                 };
                 match async { self.slices(&slices, rows?).await }.await {
                     Ok(Some(done)) => return Ok((done, how)),
@@ -119,17 +120,17 @@ impl Step<'_> {
             recipe: Arc::clone(recipe),
             folder: gold.run.folder(&recipe.model.table),
             members,
+            cluster: gold.run.dispatch(&recipe.model.table),
         })
     }
 
     /// The table's rows now, within `slices` if there are any. One with a memory goes on from its stored rows at `after`.
-    async fn rows(&self, slices: Option<&Arc<KeySet>>, after: Micros) -> Result<Rows> {
+    async fn part(&self, slices: Option<&Arc<KeySet>>, after: Micros) -> Result<Part> {
         let (gold, recipe, mut past) = (self.gold, &self.recipe, Past::default());
         let mapping = slices
             .map_or(Ok(recipe.mapping.clone()), |slices| recipe.mapping.restricted(&|parts| slices.holds(parts)))?;
         let Some(ancestry) = &self.ancestry else {
-            let rows = gold.evaluate(recipe, &mapping, gold.now, &mut past).await?.build()?;
-            return Ok(recipe.admitted(gold.engine.stream(&rows).await?, None));
+            return gold.evaluate(recipe, &mapping, gold.now, &mut past).await.map(Part::present);
         };
         let mut before = if after == EVER { None } else { Some(recipe.unlink(&gold.stored(recipe).await?)?) };
         if let Some(slices) = slices {
@@ -154,14 +155,15 @@ impl Step<'_> {
         old.insert(table.clone(), memory_plan(changed.old)?.build()?);
         new.insert(table, memory_plan(changed.new)?.build()?);
         let rows = recipe.without_null_references(mapping.adjusted(stored.build()?, &old, &new)?)?;
-        Ok(recipe.admitted(gold.engine.stream(&rows.build()?).await?, None))
+        Part::present(rows).stream(&gold.engine, recipe).await
     }
 
     async fn whole_table(&self, after: Micros) -> Result<Done> {
-        let target = self.target(None).await?;
-        let mut written = match self.ancestry {
-            Some(_) => target.write_table(vec![self.rows(None, after).await?], false).await?,
-            None => self.evaluate_now(&target).await?,
+        let (gold, target, part) = (self.gold, self.target(None).await?, self.part(None, after).await?);
+        let mut written = match gold.whole_table_on_cluster(&target, &part).await? {
+            Some(written) => target.with_unknown_row(written).await?,
+            None if self.ancestry.is_none() => self.evaluate_now(&target, part.rows.build()?).await?,
+            None => target.write_table(vec![part.stream(&gold.engine, &self.recipe).await?], false).await?,
         };
         if let Err(duplicates) = target.check_unique(&mut written).await {
             written.rows.discard().await;
@@ -172,19 +174,16 @@ impl Step<'_> {
     }
 
     /// In ranges where that pays, else in one plan, and else with joins that can spill.
-    async fn evaluate_now(&self, target: &Target) -> Result<Written> {
+    async fn evaluate_now(&self, target: &Target, rows: LogicalPlan) -> Result<Written> {
         let (gold, recipe) = (self.gold, &self.recipe);
-        if let Some(ranges) = gold.in_ranges(&recipe.mapping).await? {
+        if let Some(ranges) = gold.ranges(&recipe.mapping, gold.engine.threads.max(2)).await? {
+            let tables = gold.tables_at(&recipe.mapping, gold.now, &mut Past::default()).await?;
             let mut parts = Vec::new();
             for range in ranges {
-                let rows = gold.evaluate(recipe, &range, gold.now, &mut Past::default()).await?.build()?;
+                let part = Part::present(rows_in(&range, recipe, gold.now, &tables)?.into());
                 let (engine, recipe) = (gold.engine.serial(), Arc::clone(recipe));
                 parts.push(
-                    futures::stream::once(
-                        async move { Ok::<_, Error>(recipe.admitted(engine.stream(&rows).await?, None)) },
-                    )
-                    .try_flatten()
-                    .boxed(),
+                    futures::stream::once(async move { part.stream(&engine, &recipe).await }).try_flatten().boxed(),
                 );
             }
             let keys_are_apart = recipe.mapping.slice.as_ref().is_some_and(|slice| slice.follows_key);
@@ -194,24 +193,15 @@ impl Step<'_> {
                 written => return written,
             }
         }
-        match self.evaluate_in(&gold.engine, target).await {
-            Err(Error::OutOfMemory(_)) => self.evaluate_in(&gold.engine.spilling(), target).await,
+        match self.evaluate_in(&gold.engine, target, &rows).await {
+            Err(Error::OutOfMemory(_)) => self.evaluate_in(&gold.engine.spilling(), target, &rows).await,
             written => written,
         }
     }
 
-    async fn evaluate_in(&self, engine: &Engine, target: &Target) -> Result<Written> {
-        let rows = self
-            .gold
-            .evaluate(&self.recipe, &self.recipe.mapping, self.gold.now, &mut Past::default())
-            .await?
-            .build()?;
-        target
-            .write_table(
-                engine.streams(&rows).await?.into_iter().map(|rows| self.recipe.admitted(rows, None)).collect(),
-                false,
-            )
-            .await
+    async fn evaluate_in(&self, engine: &Engine, target: &Target, rows: &LogicalPlan) -> Result<Written> {
+        let admitted = |rows| Treatment::Admit { past: None }.apply(engine, &self.recipe, rows);
+        target.write_table(engine.streams(rows).await?.into_iter().map(admitted).collect(), false).await
     }
 
     async fn periods(&self, from: Micros, relink: bool) -> Result<Done> {
@@ -237,12 +227,14 @@ impl Step<'_> {
         written: Written,
     ) -> Result<Done> {
         let (engine, Written { rows: mut after, audit, .. }) = (&self.gold.engine, written);
+        let cluster = self.gold.run.dispatch(&self.recipe.model.table);
         let all_added = (Counts { added: after.rows() as u64, ..Counts::default() }, Some(Difference::UNKNOWN));
         let (counts, difference) = match before
             .map(|before| if self.is_sound { before.with_schema(Arc::clone(&after.schema)) } else { before })
         {
             Some(before) if self.is_sound || before.rows() > 0 => {
-                let (counts, difference) = compare(engine, &before, &after, &self.recipe.identity()).await?;
+                let (counts, difference) =
+                    compare(engine, cluster.as_ref(), &before, &after, &self.recipe.identity()).await?;
                 if self.is_sound && difference.is_none() {
                     std::mem::replace(&mut after, before).discard().await;
                 }
@@ -274,7 +266,7 @@ impl Step<'_> {
             return Ok(None);
         }
         let target = self.target(Some(&unlinked)).await?;
-        let (new, slice) = (recipe.link(&unlinked, &target.members)?, recipe.slice_columns().to_vec());
+        let (new, slice) = (recipe.link(&unlinked, target.members.sets().await?)?, recipe.slice_columns().to_vec());
         let patch = Patch::of_slices(Arc::clone(slices), slice, new.clone(), recipe.identity());
         let (after, old) = patch.apply(&gold.engine, &stored, &target.folder).await?;
         if recipe.has_unknown_key(&old)? {
@@ -283,7 +275,8 @@ impl Step<'_> {
         let digest = Digest::new(&recipe.identity(), &names(&after.visible_schema()));
         let comparison = digest.of_rows([&old])?.compare(digest.of_rows([&new])?);
         let rows = ChangedRows { old: comparison.among(&old)?, new: comparison.among(&new)? };
-        let difference = (comparison.differing_keys() > 0).then(|| difference(&comparison, Some(rows), []));
+        let difference = (comparison.differing_keys() > 0)
+            .then(|| difference(comparison.counts, comparison.columns.clone(), Some(rows)));
         Ok(Some(Done { change: Change::new(after, difference), counts: comparison.counts, audit }))
     }
 
@@ -299,58 +292,4 @@ impl Step<'_> {
         let clashes = recipe.unlink(stored)?.filter(elsewhere)?.project(columns(key))?.limit(0, Some(1))?;
         Ok(self.gold.engine.collect(&clashes.build()?).await?.num_rows() == 0)
     }
-}
-
-fn names(schema: &datafusion::arrow::datatypes::Schema) -> Vec<String> {
-    schema.fields().iter().map(|field| field.name().clone()).collect()
-}
-
-fn difference(
-    comparison: &Comparison,
-    rows: Option<ChangedRows>,
-    redefined: impl IntoIterator<Item = String>,
-) -> Difference {
-    let same_rows = comparison.counts.added + comparison.counts.deleted == 0;
-    Difference {
-        rows,
-        only_columns: same_rows.then(|| comparison.columns.iter().cloned().chain(redefined).collect()),
-        since: EVER,
-    }
-}
-
-/// How two states of a table differ in the columns that they share. Any other column counts as changed.
-async fn compare(
-    engine: &Engine,
-    before: &Snapshot,
-    after: &Snapshot,
-    identity: &[String],
-) -> Result<(Counts, Option<Difference>)> {
-    let (shared, redefined): (Vec<String>, Vec<String>) = names(&after.schema)
-        .into_iter()
-        .partition(|name| before.schema.field_with_name(name).ok() == after.schema.field_with_name(name).ok());
-    let redefined = redefined.into_iter().filter(|name| !name.starts_with(crate::table::HIDDEN_PREFIX)).collect_vec();
-    if shared.is_empty() {
-        return Ok((
-            Counts { added: after.rows() as u64, deleted: before.rows() as u64, ..Counts::default() },
-            Some(Difference::UNKNOWN),
-        ));
-    }
-    let digest = Digest::new(if identity.iter().all(|name| shared.contains(name)) { identity } else { &[] }, &shared);
-    let (old, new) = tokio::try_join!(digest.of_table(engine, before), digest.of_table(engine, after))?;
-    let comparison = old.compare(new);
-    if comparison.differing_keys() == 0 && redefined.is_empty() {
-        return Ok((Counts::default(), None));
-    }
-    let mut rows = None;
-    if redefined.is_empty()
-        && before.rows() > 0
-        && comparison.differing_keys() <= engine.change_bytes / CHANGED_ROW_BYTES
-    {
-        let (old, new) = tokio::try_join!(
-            comparison.in_table(engine, before, usize::MAX),
-            comparison.in_table(engine, after, usize::MAX)
-        )?;
-        rows = Some(ChangedRows { old: crate::table::conform(&old, &after.schema)?, new });
-    }
-    Ok((comparison.counts, Some(difference(&comparison, rows, redefined))))
 }

@@ -6,6 +6,7 @@ use datafusion::arrow::array::{Array, BooleanArray, RecordBatch};
 use datafusion::arrow::buffer::BooleanBuffer;
 use datafusion::arrow::compute::filter_record_batch;
 use medal_plan::Action;
+use serde::{Deserialize, Serialize};
 
 use super::Recipe;
 use crate::table::{column_of, show};
@@ -15,7 +16,7 @@ use crate::{Error, Result};
 const SHOWN_ROWS: usize = 6;
 
 /// What a step has to tell besides its rows.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(super) struct Audit {
     pub read: u64,
     pub dropped: u64,

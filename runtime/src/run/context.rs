@@ -14,6 +14,7 @@ use tempfile::TempDir;
 use super::upstream::Borrowed;
 use super::{Progress, Request, StepReport};
 use crate::catalog::Catalog;
+use crate::cluster::{ClusterWork, Dispatch};
 use crate::lake::{Cursor, TableState};
 use crate::store::Folder;
 use crate::table::{Change, DataFile, Difference, Snapshot};
@@ -47,6 +48,7 @@ pub(crate) struct Run {
     pub aside: Folder,
     pub(super) next_arrival: AtomicI64,
     pub staged: Mutex<BTreeMap<TableName, StagedTable>>,
+    pub(super) on_cluster: Mutex<BTreeMap<TableName, Arc<Mutex<ClusterWork>>>>,
 }
 
 impl Run {
@@ -70,6 +72,13 @@ impl Run {
     /// Where the table's new files go.
     pub fn folder(&self, table: &TableName) -> Folder {
         if self.request.aside { self.aside.clone() } else { self.lake.folder(table) }
+    }
+
+    /// The cluster, if there is one and it can reach the place where the table's new files go.
+    pub fn dispatch(&self, table: &TableName) -> Option<Dispatch> {
+        let cluster = self.lake.options.cluster.clone().filter(|_| self.folder(table).is_shared())?;
+        let done = Arc::clone(self.on_cluster.lock().entry(table.clone()).or_default());
+        Some(Dispatch { cluster, engine: self.lake.engine.clone(), table: table.clone(), done })
     }
 
     fn home(&self, table: &TableName) -> &Lake {
@@ -146,7 +155,9 @@ impl Run {
     }
 
     pub fn finished(&self, report: StepReport, started: Instant) -> StepReport {
-        let report = StepReport { elapsed: started.elapsed(), ..report };
+        let cluster = self.on_cluster.lock().get(&report.table).map(|done| done.lock().clone());
+        let cluster = cluster.filter(|done| done.tasks > 0 || !done.declined.is_empty());
+        let report = StepReport { elapsed: started.elapsed(), cluster, ..report };
         self.progress.finished(&report);
         report
     }

@@ -33,6 +33,9 @@ impl Lake {
         if request.deploy.is_none() && self.head.is_none() {
             return Err(Error::NotDeployed(self.root.to_string()));
         }
+        if let Some(cluster) = self.options.cluster.as_ref().filter(|_| !request.aside) {
+            cluster.check().await?;
+        }
         let (lake, lock) = if request.aside {
             (self.reopen().await?, None)
         } else {
@@ -91,6 +94,7 @@ impl Run {
             aside: Folder::temporary(scratch.path())?,
             next_arrival: (arrivals.last().map_or(0, |last| last.id).max(floor) + 1).into(),
             staged: BTreeMap::new().into(),
+            on_cluster: BTreeMap::new().into(),
             lake,
             catalog,
             request,

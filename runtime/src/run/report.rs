@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use medal_plan::{Plan, TableName};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
+use crate::cluster::ClusterWork;
 use crate::{Arrival, Verdict};
 
 #[derive(Clone, Debug)]
@@ -74,7 +75,7 @@ pub trait Progress: Send + Sync {
 /// Hears nothing.
 impl Progress for () {}
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Counts {
     pub read: u64,
     pub rejected: u64,
@@ -116,6 +117,9 @@ pub struct StepReport {
     pub warnings: Vec<String>,
     #[serde(rename = "seconds", serialize_with = "seconds")]
     pub elapsed: Duration,
+    /// `None` for a step that was never meant for a cluster.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<ClusterWork>,
 }
 
 fn seconds<S: serde::Serializer>(elapsed: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
@@ -124,8 +128,17 @@ fn seconds<S: serde::Serializer>(elapsed: &Duration, serializer: S) -> Result<S:
 
 impl StepReport {
     pub(crate) fn new(table: &TableName) -> Self {
-        let (counts, broken_expectations, warnings, elapsed) = Default::default();
-        Self { table: table.clone(), status: Status::Done, counts, how: None, broken_expectations, warnings, elapsed }
+        let (counts, how, broken_expectations, warnings, elapsed, cluster) = Default::default();
+        Self {
+            table: table.clone(),
+            status: Status::Done,
+            counts,
+            how,
+            broken_expectations,
+            warnings,
+            elapsed,
+            cluster,
+        }
     }
 
     pub(crate) fn not_done(table: &TableName, status: Status, why: String) -> Self {

@@ -3,15 +3,42 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::{Int64Array, RecordBatch};
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::execution::SendableRecordBatchStream;
 use futures::TryStreamExt;
 use medal_plan::system;
+use serde::{Deserialize, Serialize};
 
 use super::{Derivation, first_versions};
 use crate::Result;
-use crate::engine::column;
+use crate::engine::{Engine, column};
 use crate::run::Counts;
+use crate::store::Folder;
 use crate::table::{Change, ChangedRows, Difference, KeySet, Sink, Snapshot, columns_of, conform};
 use crate::time::{EVER, load_id};
+
+/// Writes bronze records as versions.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Appender {
+    data: SchemaRef,
+    silver: SchemaRef,
+    folder: Folder,
+}
+
+impl Appender {
+    pub fn sink(&self, engine: &Engine) -> Sink {
+        Sink::new(engine, &self.folder, &self.silver)
+    }
+
+    pub async fn write(&self, mut sink: Sink, mut records: SendableRecordBatchStream) -> Result<Snapshot> {
+        while let Some(batch) = records.try_next().await? {
+            let system_columns = first_versions(columns_of(&batch, &[system::BATCH_ID])?.remove(0))?;
+            let values = [conform(&batch, &self.data)?.columns(), system_columns.columns()].concat();
+            sink.push(RecordBatch::try_new(Arc::clone(&self.silver), values)?).await?;
+        }
+        sink.finish().await
+    }
+}
 
 impl Derivation<'_> {
     /// A version names only its load, so a load that loses an arrival is written again whole.
@@ -34,18 +61,18 @@ impl Derivation<'_> {
         let in_withdrawn_load =
             KeySet::new(vec![Arc::new(Int64Array::from(withdrawn))])?.holds(vec![column(system::TIMESTAMP)]);
         let (replaced, mut after) = before.split_by(&in_withdrawn_load);
-        let mut sink = Sink::new(self.engine, &self.folder, &self.schema);
+        let appender =
+            Appender { data: Arc::clone(&self.data), silver: Arc::clone(&self.schema), folder: self.folder.clone() };
+        let mut sink = appender.sink(self.engine);
         let mut staying = self.engine.stream(&replaced.scan()?.filter(!in_withdrawn_load)?.build()?).await?;
         while let Some(batch) = staying.try_next().await? {
             sink.push(batch).await?;
         }
-        let mut records = self.engine.stream(&self.records_of(&wanted)?.build()?).await?;
-        while let Some(batch) = records.try_next().await? {
-            let system_columns = first_versions(columns_of(&batch, &[system::BATCH_ID])?.remove(0))?;
-            let values = [conform(&batch, &self.data)?.columns(), system_columns.columns()].concat();
-            sink.push(RecordBatch::try_new(Arc::clone(&self.schema), values)?).await?;
-        }
-        let written = sink.finish().await?;
+        let records = self.records_of(&wanted)?.build()?;
+        let written = match self.append_on_cluster(&appender, &records).await? {
+            Some(new) => new.with_files([sink.finish().await?.files, new.files.clone()].concat()),
+            None => appender.write(sink, self.engine.stream(&records).await?).await?,
+        };
 
         let mut difference = Difference::UNKNOWN;
         if self.before.is_some() {

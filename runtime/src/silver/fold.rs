@@ -5,6 +5,7 @@ use std::ops::Range;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::compute::{SortColumn, lexsort_to_indices, partition, take_arrays};
 use medal_plan::Load;
+use serde::{Deserialize, Serialize};
 
 use super::records::{Chunk, Record};
 use super::replay::Replay;
@@ -24,7 +25,7 @@ pub(super) struct Folded {
     pub tally: Tally,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(super) struct Tally {
     pub counts: Counts,
     /// The earliest time at which silver, as it then stood, differs. `None` if nothing does.
@@ -32,7 +33,7 @@ pub(super) struct Tally {
     pub extracts: Vec<ExtractCount>,
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct ExtractCount {
     pub deleted: u64,
     /// Live keys just before this extract, less those just before the previous one.

@@ -5,9 +5,12 @@
 
 mod absence;
 mod append;
+mod files;
 mod fold;
 mod imported;
+mod ranges;
 mod records;
+mod remote;
 mod replay;
 mod versions;
 
@@ -19,26 +22,28 @@ use datafusion::arrow::compute::concat_batches;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::logical_expr::LogicalPlanBuilder;
 use datafusion::prelude::Expr;
-use futures::TryStreamExt;
-use futures::future::try_join_all;
+use futures::{StreamExt, TryStreamExt};
 use medal_plan::{Load, Source, system};
 
+use self::files::{Copier, Sinks, Stored};
 use self::fold::{Folded, Tally};
+pub(crate) use self::remote::SilverJob;
 use self::replay::Span;
 use crate::Result;
-use crate::engine::{Engine, bytes_of, column, columns, spawn};
+use crate::cluster::Dispatch;
+use crate::engine::{Engine, bytes_of, column, columns};
 use crate::run::Counts;
 use crate::source::Arrival;
 use crate::store::Folder;
 use crate::table::{
-    Change, ChangedRows, DataFile, Difference, Encoded, KeySet, Patch, Sink, Snapshot, columns_of, schema_of,
-    timestamps,
+    Change, ChangedRows, DataFile, Difference, KeySet, Patch, Snapshot, columns_of, schema_of, timestamps,
 };
 use crate::time::{END, EVER, Micros, START, literal, load_id};
 
 pub(crate) struct Derivation<'a> {
     pub engine: &'a Engine,
     pub folder: Folder,
+    pub cluster: Option<Dispatch>,
     pub source: &'a Arc<Source>,
     pub bronze: &'a Snapshot,
     pub quarantine: &'a Snapshot,
@@ -121,17 +126,13 @@ impl Derivation<'_> {
         if !plain || arrival.contents.imported || !arrival.contents.in_key_order || own.rows() as u64 != arrival.rows {
             return Ok(None);
         }
-        let mut copies = Vec::new();
-        for file in own.files {
-            let (schema, folder, load) = (Arc::clone(&self.schema), self.folder.clone(), load_id(arrival.time()));
-            let slot = self.engine.slot().await?;
-            copies.push(spawn(async move {
-                let _slot = slot;
-                let system_columns = first_versions(Arc::new(Int64Array::from_value(load, file.rows())))?;
-                Encoded::read(&file).await?.copy_with(system_columns, &schema, &folder).await
-            }));
-        }
-        let Some(files) = try_join_all(copies).await?.into_iter().collect::<Option<Vec<_>>>() else { return Ok(None) };
+        let copier =
+            Copier { schema: Arc::clone(&self.schema), folder: self.folder.clone(), load: load_id(arrival.time()) };
+        let copies = match self.copy_on_cluster(&copier, &own).await? {
+            Some(copies) => copies,
+            None => Arc::new(copier).copy_all(self.engine, own).await?,
+        };
+        let Some(files) = copies.into_iter().collect::<Option<Vec<_>>>() else { return Ok(None) };
         let change = Change::new(Snapshot { schema: Arc::clone(&self.schema), files }, Some(Difference::UNKNOWN));
         Ok(Some((change, Counts { added: arrival.rows, ..self.read() })))
     }
@@ -140,16 +141,23 @@ impl Derivation<'_> {
     async fn rewrite(&self, before: &Snapshot, from: Micros) -> Result<Outcome> {
         let (replaced, mut after) = before.split_by(&column(system::VALID_TO).gt_eq(literal(from)));
         let replay = self.replay(Span { from, until: END }, true).await?;
-        let mut folded = replay.run(self, replaced.scan()?, None).await?;
-        let [mut open, mut closed] = [(); 2].map(|()| Sink::new(self.engine, &self.folder, &self.schema));
-        let mut tally = Tally::default();
-        while let Some(chunk) = folded.try_next().await? {
-            open.push(chunk.open).await?;
-            closed.push(chunk.closed).await?;
-            tally.add(chunk.tally);
+        let rows = replay.rows_to_fold(self, replaced.scan()?, None)?;
+        let parts = match self.fold_on_cluster(&replay, &rows, replaced.rows()).await? {
+            Some(parts) => parts,
+            None => {
+                let mut sinks = Sinks::new(self.engine, &self.folder, &self.schema);
+                let mut folded = replay.run(self, rows).await?;
+                while let Some(chunk) = folded.try_next().await? {
+                    sinks.push(chunk).await?;
+                }
+                vec![sinks.finish().await?]
+            }
+        };
+        let (mut written, mut tally) = (Snapshot::empty(Arc::clone(&self.schema)), Tally::default());
+        for part in parts {
+            written.files.extend(part.open.files.into_iter().chain(part.closed.files));
+            tally.add(part.tally);
         }
-        let mut written = open.finish().await?;
-        written.files.extend(closed.finish().await?.files);
         let outcome = replay.too_many_deletes(&tally);
         if outcome.is_some() || self.before.is_some() && tally.since.is_none() {
             written.discard().await;
@@ -173,7 +181,13 @@ impl Derivation<'_> {
         let (mut chunks, mut tally, mut bytes) = (Vec::<Folded>::new(), Tally::default(), 0);
         for span in [span, Span { until: END, ..span }] {
             let replay = self.replay(span, false).await?;
-            let mut folded = replay.run(self, replay.standing_versions(before)?, keys.as_ref()).await?;
+            let rows = replay.rows_to_fold(self, replay.standing_versions(before)?, keys.as_ref())?;
+            // A known set of keys is few, whatever the size of the table.
+            let parts = if keys.is_none() { self.fold_on_cluster(&replay, &rows, before.rows()).await? } else { None };
+            let mut folded = match parts {
+                Some(parts) => futures::stream::iter(parts).then(Stored::read).boxed(),
+                None => replay.run(self, rows).await?,
+            };
             let (first, mut pass) = (chunks.len(), Tally::default());
             while let Some(mut chunk) = folded.try_next().await? {
                 bytes +=

@@ -144,7 +144,7 @@ impl<'a> Chunk<'a> {
 
     /// Whether the extract at this place deletes a version with these values by leaving its key out.
     pub fn is_spoken_for(&self, extract: usize, values: &Values) -> Result<bool> {
-        Ok(match (&self.replay.extracts[extract].speaks_for, self.spoken_for[extract].get()) {
+        Ok(match (&self.replay.speaks_for[extract], self.spoken_for[extract].get()) {
             (SpeaksFor::Nothing, _) => false,
             (SpeaksFor::Everything, _) => true,
             (SpeaksFor::Rows(_), Some(known)) => known.value(values.row),

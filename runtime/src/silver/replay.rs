@@ -11,12 +11,14 @@ use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
 use medal_plan::{History, Load, Source, system};
+use serde::{Deserialize, Serialize};
 
-use super::absence::Extract;
+use super::absence::{Extract, SpeaksFor};
 use super::fold::{Folded, Tally};
 use super::{Derivation, Outcome};
 use crate::Result;
-use crate::engine::{Condition, column, columns, spawn};
+use crate::cluster::wire::Columns;
+use crate::engine::{Condition, Engine, column, columns, spawn};
 use crate::source::{Arrival, with_system_columns};
 use crate::table::{KeySet, Snapshot, conform, sorted_chunks, widen};
 use crate::time::{END, EVER, Micros, literal, load_id, timestamp_type};
@@ -24,7 +26,7 @@ use crate::time::{END, EVER, Micros, literal, load_id, timestamp_type};
 /// An extract may always delete this many keys, however few there are.
 const FEW_DELETES: u64 = 10;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub(super) struct Span {
     /// Versions that start before this stand.
     pub from: Micros,
@@ -33,6 +35,7 @@ pub(super) struct Span {
 }
 
 /// What the fold needs to know of an arrival.
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Origin {
     /// Its place among the arrivals, by load and then by path.
     pub rank: usize,
@@ -43,7 +46,9 @@ pub(super) struct Origin {
     pub imported: bool,
 }
 
-pub(super) struct Replay {
+/// All that decides a replay's versions, but for its rows.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Script {
     pub source: Arc<Source>,
     pub data: SchemaRef,
     pub silver: SchemaRef,
@@ -55,9 +60,42 @@ pub(super) struct Replay {
     pub origins: HashMap<i64, Origin>,
     /// A `full` source's loads in the span, in order.
     pub extracts: Vec<Extract>,
-    pub deleted_when: Option<Condition>,
     /// Debezium's truncates, each of which is a delete of every key.
+    truncates: Option<Columns>,
+}
+
+/// A script with its conditions compiled.
+pub(super) struct Replay {
+    pub script: Script,
+    /// For each extract.
+    pub speaks_for: Vec<SpeaksFor>,
+    pub deleted_when: Option<Condition>,
     pub truncates: RecordBatch,
+}
+
+impl std::ops::Deref for Replay {
+    type Target = Script;
+
+    fn deref(&self) -> &Script {
+        &self.script
+    }
+}
+
+impl Script {
+    pub fn compile(self, engine: &Engine) -> Result<Arc<Replay>> {
+        let condition = |sql: &String| {
+            engine.condition(medal_sql::plan_expression(sql, &self.data, &BTreeMap::new())?.0, &self.rows)
+        };
+        Ok(Arc::new(Replay {
+            speaks_for: self.extracts.iter().map(|extract| extract.speaks_for(engine, &self)).try_collect()?,
+            deleted_when: self.source.versioning.deleted_when.as_ref().map(condition).transpose()?,
+            truncates: match &self.truncates {
+                Some(Columns(values)) => RecordBatch::try_new(Arc::clone(&self.rows), values.clone())?,
+                None => RecordBatch::new_empty(Arc::clone(&self.rows)),
+            },
+            script: self,
+        }))
+    }
 }
 
 impl Derivation<'_> {
@@ -107,6 +145,10 @@ impl Derivation<'_> {
         self.accepted.iter().copied().filter(within).sorted_by_key(|arrival| (arrival.as_of, &arrival.path)).collect()
     }
 
+    pub(super) fn records_within(&self, span: Span) -> u64 {
+        self.arrivals_in(span).iter().map(|arrival| arrival.rows).sum()
+    }
+
     fn records_in(&self, arrivals: &[&Arrival], span: Span) -> Result<LogicalPlanBuilder> {
         let records = self.records_of(arrivals)?;
         Ok(match self.source.clock().filter(|_| span.from > EVER) {
@@ -146,23 +188,17 @@ impl Derivation<'_> {
         if self.source.load == Load::Full {
             let loaded = arrivals.iter().copied().filter(|arrival| !arrival.contents.imported).collect_vec();
             for parts in loaded.chunk_by(|left, right| left.as_of == right.as_of).collect_vec() {
-                extracts.push(self.extract(parts[0].time(), parts, &rows).await?);
+                extracts.push(self.extract(parts[0].time(), parts).await?);
             }
         }
-        let deleted_when = match &versioning.deleted_when {
-            Some(condition) => Some(
-                self.engine.condition(medal_sql::plan_expression(condition, &self.data, &BTreeMap::new())?.0, &rows)?,
-            ),
-            None => None,
-        };
         let truncating: Vec<&Arrival> = arrivals.iter().copied().filter(|arrival| arrival.contents.truncates).collect();
-        let mut truncates = RecordBatch::new_empty(Arc::clone(&rows));
+        let mut truncates = None;
         if !truncating.is_empty() {
             let plan = self.records_in(&truncating, span)?.filter(column(system::OP).eq(lit("t")))?.build()?;
-            truncates = conform(&self.engine.collect(&plan).await?, &rows)?;
+            truncates = Some(Columns(conform(&self.engine.collect(&plan).await?, &rows)?.columns().to_vec()));
         }
         let (source, data, silver) = (Arc::clone(self.source), Arc::clone(&self.data), Arc::clone(&self.schema));
-        Ok(Arc::new(Replay { source, data, silver, rows, span, keep_all, origins, extracts, deleted_when, truncates }))
+        Script { source, data, silver, rows, span, keep_all, origins, extracts, truncates }.compile(self.engine)
     }
 }
 
@@ -175,16 +211,15 @@ impl Replay {
             .filter(ends_late_enough.and(column(system::TIMESTAMP).lt_eq(lit(load_id(self.span.until)))))?)
     }
 
-    /// Folds the span's records into `versions`, for these keys or for all.
-    pub async fn run(
-        self: &Arc<Self>,
+    /// The span's records and `versions`, for these keys or for all.
+    pub fn rows_to_fold(
+        &self,
         derivation: &Derivation<'_>,
         mut versions: LogicalPlanBuilder,
         keys: Option<&Arc<KeySet>>,
-    ) -> Result<BoxStream<'static, Result<Folded>>> {
+    ) -> Result<LogicalPlanBuilder> {
         let key = &self.source.versioning.key;
-        let (engine, arrivals) = (derivation.engine, derivation.arrivals_in(self.span));
-        let mut records = derivation.records_in(&arrivals, self.span)?;
+        let mut records = derivation.records_in(&derivation.arrivals_in(self.span), self.span)?;
         if self.source.is_debezium() {
             records = records.filter(column(system::OP).eq(lit("t")).is_not_true())?;
         }
@@ -192,9 +227,17 @@ impl Replay {
             (versions, records) =
                 (versions.filter(keys.holds(columns(key)))?, records.filter(keys.holds(columns(key)))?);
         }
-        let rows = widen(versions, &self.rows)?.union(widen(records, &self.rows)?.build()?)?;
-        let replay = Arc::clone(self);
-        let may_fit = arrivals.iter().map(|arrival| arrival.rows).sum::<u64>() <= 2 * engine.file_rows as u64;
+        Ok(widen(versions, &self.rows)?.union(widen(records, &self.rows)?.build()?)?)
+    }
+
+    /// Folds the rows here.
+    pub async fn run(
+        self: &Arc<Self>,
+        derivation: &Derivation<'_>,
+        rows: LogicalPlanBuilder,
+    ) -> Result<BoxStream<'static, Result<Folded>>> {
+        let (engine, key, replay) = (derivation.engine, &self.source.versioning.key, Arc::clone(self));
+        let may_fit = derivation.records_within(self.span) <= 2 * engine.file_rows as u64;
         if may_fit
             && !self.keep_all
             && let Some(rows) = engine.collect_if_small(&rows.clone().build()?).await?

@@ -12,7 +12,7 @@ use medal_plan::{Layer, Source, system};
 use super::columns::{bronze_schema, needs_rewriting, quarantine_schema};
 use super::ingest::{Ingest, Ingested, Typing};
 use super::land::{Landed, LocalCopy};
-use super::{Arrival, land};
+use super::{Arrival, land, remote};
 use crate::engine::{column, spawn};
 use crate::run::{Counts, Run, StepReport};
 use crate::table::{Change, DataFile, Difference, Sink, Snapshot, conform};
@@ -24,6 +24,13 @@ pub(super) struct Typed {
     pub quarantine: Change,
     /// `None` if nothing was read.
     pub report: Option<StepReport>,
+}
+
+/// An arrival that is to be typed, with its place among the source's. Only a new one has a copy.
+pub(super) struct Unread {
+    pub place: usize,
+    pub arrival: Arrival,
+    pub copy: Option<LocalCopy>,
 }
 
 pub(super) async fn update(
@@ -41,17 +48,21 @@ pub(super) async fn update(
         importing = Arc::new(Typing::new(run, &import, Eraser::of(run, &import).await?)?);
     }
     let earlier = Earlier::of(run, source).await?;
-    let mut jobs = Vec::new();
-    for (place, arrival) in arrivals.iter().enumerate() {
-        let copy = copies.remove(&arrival.id);
-        if retype || copy.is_some() {
-            let typing = if arrival.contents.imported { &importing } else { &typing };
-            let job = read_arrival(Arc::clone(run), Arc::clone(typing), arrival.clone(), copy, earlier.clone());
+    let (mut jobs, mut read) = (Vec::new(), Vec::new());
+    for (typing, imported) in [(typing, false), (importing, true)] {
+        let own = arrivals.iter().enumerate().filter(|(_, arrival)| arrival.contents.imported == imported);
+        let mut unread: Vec<Unread> = own
+            .map(|(place, arrival)| Unread { place, arrival: arrival.clone(), copy: copies.remove(&arrival.id) })
+            .filter(|unread| retype || unread.copy.is_some())
+            .collect();
+        read.extend(remote::take_heavy(run, &typing, &mut unread).await?);
+        for Unread { place, arrival, copy } in unread {
+            let job = read_arrival(Arc::clone(run), Arc::clone(&typing), arrival, copy, earlier.clone());
             jobs.push(async move { Ok::<_, Error>((place, spawn(job).await?)) });
         }
     }
-    let read: Vec<(usize, Ingested)> =
-        futures::stream::iter(jobs).buffered(run.lake.engine.threads * 2).try_collect().await?;
+    read.extend(futures::stream::iter(jobs).buffered(run.lake.engine.threads * 2).try_collect::<Vec<_>>().await?);
+    read.sort_by_key(|(place, _)| *place);
 
     let mut report =
         StepReport { how: run.why_derived_again(&bronze_table).filter(|_| retype), ..StepReport::new(&bronze_table) };
@@ -133,7 +144,7 @@ async fn read_arrival(
     if let Some(name) = &arrival.raw_file
         && raw_files.exists(name).await?
     {
-        return ingest.file(&land::copy(&run, &raw_files, name).await?.file).await;
+        return ingest.file(&land::copy(run.scratch.path(), &raw_files, name).await?.file).await;
     }
     if arrival.contents.erased
         && let Some(copy) = land::copy_again(&run, &source, &arrival).await

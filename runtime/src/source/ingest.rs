@@ -9,12 +9,15 @@ use datafusion::arrow::compute::{and, cast, filter_record_batch, max, min, or, t
 use datafusion::arrow::datatypes::{DataType, Int64Type, SchemaRef, TimestampMicrosecondType};
 use datafusion::execution::SendableRecordBatchStream;
 use futures::TryStreamExt;
-use futures::future::{BoxFuture, FutureExt};
+use futures::future::{BoxFuture, FutureExt, try_join_all};
+use itertools::Itertools;
 use medal_plan::{Action, Expectation, Layer, Source, system};
+use serde::{Deserialize, Serialize};
 
 use super::columns::{data_schema, quarantine_schema, with_system_columns};
 use super::{Arrival, Contents};
 use crate::Result;
+use crate::cluster::wire::Columns;
 use crate::engine::{Condition, Engine, column, spawn};
 use crate::read::{self, Parsed, Reject, Unreadable};
 use crate::run::Run;
@@ -27,8 +30,8 @@ use crate::upkeep::Eraser;
 pub(super) struct Typing {
     pub source: Arc<Source>,
     engine: Engine,
-    bronze: Folder,
-    quarantine: Folder,
+    pub bronze: Folder,
+    pub quarantine: Folder,
     declared: SchemaRef,
     checks: Vec<(Expectation, Condition)>,
     pub eraser: Option<Eraser>,
@@ -36,7 +39,12 @@ pub(super) struct Typing {
 
 impl Typing {
     pub fn new(run: &Run, source: &Arc<Source>, eraser: Option<Eraser>) -> Result<Self> {
-        let (engine, declared) = (run.lake.engine.clone(), data_schema(source, &[])?);
+        let folders = [Layer::Bronze, Layer::Quarantine].map(|layer| run.folder(&source.table(layer)));
+        Ok(Self { eraser, ..Self::writing_to(folders, run.lake.engine.clone(), source)? })
+    }
+
+    pub fn writing_to([bronze, quarantine]: [Folder; 2], engine: Engine, source: &Arc<Source>) -> Result<Self> {
+        let declared = data_schema(source, &[])?;
         let mut checks = Vec::new();
         for expectation in &source.expectations {
             let (check, _) = medal_sql::plan_expression(&expectation.check, &declared, &BTreeMap::new())?;
@@ -51,8 +59,7 @@ impl Typing {
                 engine.condition(check, &declared)?,
             ));
         }
-        let [bronze, quarantine] = [Layer::Bronze, Layer::Quarantine].map(|layer| run.folder(&source.table(layer)));
-        Ok(Self { source: Arc::clone(source), engine, bronze, quarantine, declared, checks, eraser })
+        Ok(Self { source: Arc::clone(source), engine, bronze, quarantine, declared, checks, eraser: None })
     }
 }
 
@@ -64,17 +71,21 @@ pub(super) struct Ingested {
 }
 
 /// The first and the last key of some records.
-type KeyEnds = Option<[Vec<ArrayRef>; 2]>;
+type KeyEnds = Option<[Columns; 2]>;
 
 /// What one piece came to.
-struct Piece {
-    bronze: Snapshot,
-    quarantine: Option<Arc<DataFile>>,
+#[derive(Serialize, Deserialize)]
+pub(super) struct Piece {
+    pub bronze: Snapshot,
+    pub quarantine: Snapshot,
     contents: Contents,
     ends: KeyEnds,
 }
 
-type PieceTask = BoxFuture<'static, Result<Result<Piece, Unreadable>>>;
+/// A piece, or why the whole file cannot be read.
+pub(super) type Attempt = Result<Piece, String>;
+
+type PieceTask = BoxFuture<'static, Result<Attempt>>;
 
 #[derive(Clone)]
 pub(super) struct Ingest {
@@ -90,6 +101,12 @@ impl Ingest {
     }
 
     pub async fn file(self, file: &Path) -> Result<Ingested> {
+        let pieces = self.pieces(file, 0, 1).await?;
+        self.gather(pieces).await
+    }
+
+    /// Types the file's piece number `first`, and every `step`th from there.
+    pub async fn pieces(&self, file: &Path, first: usize, step: usize) -> Result<Vec<Attempt>> {
         let (source, piece_rows) = (&self.typing.source, self.typing.engine.file_rows);
         let input = read::Input {
             source,
@@ -102,16 +119,12 @@ impl Ingest {
         match read::open(&input) {
             Err(unreadable) => tasks.push(self.start(move || Err(unreadable)).await?),
             Ok(pieces) => {
-                for piece in pieces {
-                    let is_last = piece.is_err();
+                for piece in pieces.skip(first).step_by(step) {
                     tasks.push(self.start(move || piece?.parse()).await?);
-                    if is_last {
-                        break;
-                    }
                 }
             }
         }
-        self.gather(tasks).await
+        try_join_all(tasks).await
     }
 
     /// For an arrival whose raw file is gone: its rows are cast, and its quarantined records stay where they are.
@@ -150,7 +163,7 @@ impl Ingest {
             tasks.push(self.start(parse).await?);
             batch = rows.try_next().await?;
         }
-        let ingested = self.gather(tasks).await?;
+        let ingested = self.gather(try_join_all(tasks).await?).await?;
         match ingested.arrival.contents.unreadable {
             // These rows are the only copy, so they may not be given up.
             Some(cause) => Err(crate::Error::CannotRetype { path: ingested.arrival.path, cause }),
@@ -179,31 +192,31 @@ impl Ingest {
             let _slot = slot;
             match parse() {
                 Ok(parsed) => ingest.write(parsed).await.map(Ok),
-                Err(unreadable) => Ok(Err(unreadable)),
+                Err(unreadable) => Ok(Err(unreadable.to_string())),
             }
         };
         Ok(spawn(work).boxed())
     }
 
-    async fn gather(self, tasks: Vec<PieceTask>) -> Result<Ingested> {
+    /// `pieces` are all of the file's, in order.
+    pub async fn gather(self, pieces: Vec<Attempt>) -> Result<Ingested> {
         let Contents { path_columns, imported, .. } = &self.arrival.contents;
         let blank = Contents { path_columns: path_columns.clone(), imported: *imported, ..Contents::default() };
         let mut whole = Contents { in_key_order: true, ..blank.clone() };
-        let (pieces, faults): (Vec<Piece>, Vec<Unreadable>) =
-            itertools::Itertools::partition_result(futures::future::try_join_all(tasks).await?.into_iter());
-        let (mut bronze, mut quarantine, mut last_key) = (Vec::new(), Vec::new(), None::<Vec<ArrayRef>>);
+        let (pieces, faults): (Vec<Piece>, Vec<String>) = pieces.into_iter().partition_result();
+        let (mut bronze, mut quarantine, mut last_key) = (Vec::new(), Vec::new(), None::<Columns>);
         for piece in pieces {
             if let Some([first, last]) = piece.ends
                 && let Some(before) = last_key.replace(last)
             {
-                whole.in_key_order &= RowOrder::between(&before, &first)?.compare(0, 0).is_lt();
+                whole.in_key_order &= RowOrder::between(&before.0, &first.0)?.compare(0, 0).is_lt();
             }
             whole.merge(piece.contents);
             bronze.push(piece.bronze);
-            quarantine.extend(piece.quarantine);
+            quarantine.extend(piece.quarantine.files);
         }
         if let Some(fault) = faults.first() {
-            whole = Contents { unreadable: Some(fault.to_string()), ..blank };
+            whole = Contents { unreadable: Some(fault.clone()), ..blank };
             let files = bronze.drain(..).flat_map(|piece| piece.files).chain(quarantine.drain(..)).collect();
             Snapshot { schema: quarantine_schema()?, files }.discard().await;
         }
@@ -247,7 +260,10 @@ impl Ingest {
         if !batches.is_empty() {
             bronze.files.push(write_file(&self.typing.bronze, &bronze.schema, batches).await?);
         }
-        let quarantine = if rejects.is_empty() { None } else { Some(self.write_rejects(rejects).await?) };
+        let mut quarantine = Snapshot::empty(quarantine_schema()?);
+        if !rejects.is_empty() {
+            quarantine.files.push(self.write_rejects(rejects).await?);
+        }
         Ok(Piece { bronze, quarantine, contents, ends })
     }
 
@@ -302,10 +318,10 @@ impl Ingest {
         let source = &self.typing.source;
         let key = columns_of(batch, &source.versioning.key)?;
         let order = RowOrder::within(&key)?;
-        let key_at = |row: usize| take_arrays(&key, &Int64Array::from(vec![row as i64]), None);
+        let key_at = |row: usize| take_arrays(&key, &Int64Array::from(vec![row as i64]), None).map(Columns);
         let follows = ends
             .as_ref()
-            .map_or(Ok(true), |[_, last]| RowOrder::between(last, &key).map(|order| order.compare(0, 0).is_lt()))?;
+            .map_or(Ok(true), |[_, last]| RowOrder::between(&last.0, &key).map(|order| order.compare(0, 0).is_lt()))?;
         contents.in_key_order =
             contents.in_key_order && follows && (1..batch.num_rows()).all(|row| order.compare(row - 1, row).is_lt());
         *ends = Some([ends.take().map_or_else(|| key_at(0), |[first, _]| Ok(first))?, key_at(batch.num_rows() - 1)?]);

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::io::Write;
+use std::path::Path;
 
 use chrono::{DateTime, Utc};
 use futures::{StreamExt, TryStreamExt};
@@ -92,7 +93,8 @@ async fn pull(run: &Run, source: &Source, origin: &str, arrivals: &mut [Arrival]
     // A position can be large, and only the latest is ever used.
     last.into_iter().for_each(|last| last.position = None);
     let name = format!("{origin}/run-{}.{}", run.number, pulled.extension);
-    let copy = copy(run, &run.aside, &payload.path().file_name().unwrap_or_default().to_string_lossy()).await?;
+    let copy =
+        copy(run.scratch.path(), &run.aside, &payload.path().file_name().unwrap_or_default().to_string_lossy()).await?;
     Ok(vec![(Found { path: name.clone(), name, position: pulled.position, ..Found::default() }, copy)])
 }
 
@@ -189,13 +191,13 @@ fn is_working_file(path: &str) -> bool {
 async fn copy_all(run: &Run, folder: &Folder, files: Vec<Found>) -> Result<Vec<(Found, LocalCopy)>> {
     let copies: Vec<_> = files
         .into_iter()
-        .map(|found| async move { copy(run, folder, &found.name).await.map(|copy| (found, copy)) })
+        .map(|found| async move { copy(run.scratch.path(), folder, &found.name).await.map(|copy| (found, copy)) })
         .collect();
     futures::stream::iter(copies).buffered(REQUESTS_AT_ONCE).try_collect().await
 }
 
-pub(super) async fn copy(run: &Run, folder: &Folder, name: &str) -> Result<LocalCopy> {
-    let mut file = tempfile::NamedTempFile::new_in(run.scratch.path()).map_err(Error::io(run.scratch.path()))?;
+pub(super) async fn copy(scratch: &Path, folder: &Folder, name: &str) -> Result<LocalCopy> {
+    let mut file = tempfile::NamedTempFile::new_in(scratch).map_err(Error::io(scratch))?;
     let (mut chunks, mut hash, mut bytes) = (folder.stream(name).await?, Context::new(&SHA256), 0);
     while let Some(chunk) = chunks.try_next().await? {
         hash.update(&chunk);
@@ -208,7 +210,7 @@ pub(super) async fn copy(run: &Run, folder: &Folder, name: &str) -> Result<Local
 /// The arrival's landing file, if that is still there and unchanged.
 pub(super) async fn copy_again(run: &Run, source: &Source, arrival: &Arrival) -> Option<LocalCopy> {
     let (folder, name) = run.lake.landing_place(source, arrival)?;
-    copy(run, &folder, &name).await.ok().filter(|copy| copy.sha256 == arrival.sha256)
+    copy(run.scratch.path(), &folder, &name).await.ok().filter(|copy| copy.sha256 == arrival.sha256)
 }
 
 /// Such as `.csv.gz`, so that other tools can open a raw file.

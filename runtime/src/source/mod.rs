@@ -8,6 +8,7 @@ mod columns;
 mod ingest;
 mod judge;
 mod land;
+mod remote;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -17,6 +18,7 @@ use medal_plan::{Layer, Load, Source, TableName, system};
 
 pub use arrival::{Arrival, Contents, Verdict};
 pub(crate) use columns::{data_schema, with_system_columns};
+pub(crate) use remote::TypeJob;
 
 use crate::Result;
 use crate::lake::Cursor;
@@ -119,6 +121,7 @@ impl SilverStep<'_> {
             let derivation = Derivation {
                 engine: &self.run.lake.engine,
                 folder: self.run.folder(&self.source.table(Layer::Silver)),
+                cluster: self.run.dispatch(&self.source.table(Layer::Silver)),
                 source: self.source,
                 bronze: self.bronze,
                 quarantine: self.quarantine,

@@ -51,6 +51,7 @@ impl Stores {
                     Folder::local(Arc::new(DurableLocal::default()), &path)?
                 }
             };
+        folder.root = Some(folder.shown.as_str().into()).filter(|_| !location.starts_with("memory:"));
         if let Some(wrap) = &self.wrap {
             folder.store = wrap(folder.store);
         }
@@ -67,7 +68,9 @@ pub(crate) struct Folder {
     /// Where it is on this machine, if it is.
     pub local: Option<PathBuf>,
     shown: String,
-    /// Hears of each file that [`Self::write`] or [`Self::upload`] makes.
+    /// The location that was opened, where another process could open it too. It starts `shown`.
+    pub(super) root: Option<Arc<str>>,
+    /// Hears of each file that is made here.
     drafts: Option<Arc<Drafts>>,
 }
 
@@ -80,7 +83,7 @@ impl std::fmt::Display for Folder {
 impl Folder {
     fn new(store: Arc<dyn ObjectStore>, path: Path, shown: String, local: Option<PathBuf>) -> Self {
         static OPENED: AtomicU64 = AtomicU64::new(0);
-        Self { store, store_id: OPENED.fetch_add(1, Ordering::Relaxed), path, local, shown, drafts: None }
+        Self { store, store_id: OPENED.fetch_add(1, Ordering::Relaxed), path, local, shown, root: None, drafts: None }
     }
 
     fn local(store: Arc<dyn ObjectStore>, place: &LocalPath) -> Result<Self> {
@@ -102,7 +105,7 @@ impl Folder {
         Self { drafts, ..self }
     }
 
-    fn note(&self, name: &str) {
+    pub fn note(&self, name: &str) {
         if let Some(drafts) = &self.drafts {
             drafts.note(&self.store, self.file(name));
         }

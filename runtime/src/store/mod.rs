@@ -6,6 +6,7 @@ mod folder;
 mod lease;
 mod local;
 mod lock;
+mod shared;
 
 use object_store::path::Path;
 

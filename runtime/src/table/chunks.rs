@@ -22,13 +22,16 @@ pub(crate) async fn sorted_chunks(
     key: &[String],
 ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
     let sorted = rows.sort(key.iter().map(|name| column(name).sort(true, true)))?.build()?;
-    let chunker = Chunker {
-        input: Some(engine.stream(&sorted).await?),
-        key: key.to_vec(),
-        rows: engine.batch_rows * 8,
-        rest: None,
-    };
-    Ok(try_unfold(chunker, |mut chunker| async { Ok(chunker.next().await?.map(|chunk| (chunk, chunker))) }).boxed())
+    Ok(chunks_of_sorted(engine, engine.stream(&sorted).await?, key))
+}
+
+pub(crate) fn chunks_of_sorted(
+    engine: &Engine,
+    sorted: SendableRecordBatchStream,
+    key: &[String],
+) -> BoxStream<'static, Result<RecordBatch>> {
+    let chunker = Chunker { input: Some(sorted), key: key.to_vec(), rows: engine.batch_rows * 8, rest: None };
+    try_unfold(chunker, |mut chunker| async { Ok(chunker.next().await?.map(|chunk| (chunk, chunker))) }).boxed()
 }
 
 /// The same in any order of keys, which spares a small table the sort.

@@ -12,10 +12,12 @@ use datafusion::error::{DataFusionError, Result as EngineResult};
 use datafusion::logical_expr::{ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility};
 use datafusion::prelude::Expr;
 use hashbrown::HashTable;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::stats::{Bound, bounds};
 use super::{Snapshot, key_hashes};
 use crate::Result;
+use crate::cluster::wire::Columns;
 
 /// Compares rows of two sets of columns, with null least.
 pub(crate) struct RowOrder(Vec<DynComparator>);
@@ -50,13 +52,17 @@ pub(crate) struct KeySet {
 
 impl KeySet {
     pub fn new(columns: Vec<ArrayRef>) -> Result<Arc<Self>> {
+        Self::indexed(columns).map(Arc::new)
+    }
+
+    fn indexed(columns: Vec<ArrayRef>) -> Result<Self> {
         let (hashes, order) = (key_hashes(&columns)?, RowOrder::within(&columns)?);
         let mut index = HashTable::with_capacity(hashes.len());
         for (row, hash) in (0_u32..).zip(&hashes) {
             let same = |other: &u32| order.compare(row as usize, *other as usize).is_eq();
             index.entry(*hash, same, |other| hashes[*other as usize]).or_insert(row);
         }
-        Ok(Arc::new(Self { columns, index, sorted: OnceLock::new() }))
+        Ok(Self { columns, index, sorted: OnceLock::new() })
     }
 
     pub fn len(&self) -> usize {
@@ -76,13 +82,20 @@ impl KeySet {
 
     /// The condition that `parts` make one of these keys. A scan under it skips the files that can hold none.
     pub fn holds(self: &Arc<Self>, parts: Vec<Expr>) -> Expr {
-        let signature = Signature::variadic_any(Volatility::Immutable);
-        ScalarUDF::from(Membership { keys: Arc::clone(self), signature }).call(parts)
+        self.function().call(parts)
+    }
+
+    pub fn function(self: &Arc<Self>) -> ScalarUDF {
+        Membership { keys: Arc::clone(self), signature: Signature::variadic_any(Volatility::Immutable) }.into()
+    }
+
+    pub fn of_function(function: &ScalarUDF) -> Option<&Arc<Self>> {
+        Some(&function.inner().downcast_ref::<Membership>()?.keys)
     }
 
     pub(super) fn in_condition(condition: &Expr) -> Option<(&Self, &[Expr])> {
         let Expr::ScalarFunction(call) = condition else { return None };
-        Some((&call.func.inner().downcast_ref::<Membership>()?.keys, &call.args))
+        Some((Self::of_function(&call.func)?, &call.args))
     }
 
     fn sorted_parts(&self) -> Result<&[ArrayRef]> {
@@ -116,8 +129,20 @@ impl KeySet {
     }
 }
 
+impl Serialize for KeySet {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        Columns(self.columns.clone()).serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for KeySet {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Self::indexed(Columns::deserialize(deserializer)?.0).map_err(serde::de::Error::custom)
+    }
+}
+
 /// Binary search over row numbers.
-fn first_where(rows: usize, reached: impl Fn(usize) -> bool) -> usize {
+pub(crate) fn first_where(rows: usize, reached: impl Fn(usize) -> bool) -> usize {
     let (mut low, mut high) = (0, rows);
     while low < high {
         let middle = low.midpoint(high);

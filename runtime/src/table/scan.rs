@@ -14,7 +14,6 @@ use datafusion::datasource::source::DataSourceExec;
 use datafusion::datasource::{TableProvider, TableType, provider_as_source};
 use datafusion::error::Result as EngineResult;
 use datafusion::execution::context::ExecutionProps;
-use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::logical_expr::utils::split_conjunction;
 use datafusion::logical_expr::{LogicalPlanBuilder, TableProviderFilterPushDown};
 use datafusion::physical_expr::create_physical_expr;
@@ -43,6 +42,11 @@ impl Snapshot {
         self.split(&BooleanArray::from(possible))
     }
 
+    /// The files that may hold a row for which every filter is true.
+    pub fn pruned(&self, filters: &[Expr]) -> Self {
+        filters.iter().fold(self.clone(), |kept, filter| kept.split_by(filter).0)
+    }
+
     fn files_allowed_by(&self, condition: &Expr) -> Option<Vec<bool>> {
         if self.files.is_empty() {
             return None;
@@ -68,7 +72,7 @@ impl Snapshot {
         filter_first: bool,
     ) -> EngineResult<Arc<dyn ExecutionPlan>> {
         let folder = &files[0].folder;
-        let url = ObjectStoreUrl::parse(format!("medal://{}", folder.store_id))?;
+        let url = folder.scan_url()?;
         state.runtime_env().register_object_store(url.as_ref(), Arc::clone(&folder.store));
         let entries = files.iter().map(|file| {
             let mut entry = PartitionedFile::new("", file.bytes);
@@ -111,7 +115,7 @@ impl TableProvider for Snapshot {
         filters: &[Expr],
         _limit: Option<usize>,
     ) -> EngineResult<Arc<dyn ExecutionPlan>> {
-        let kept = filters.iter().fold(self.clone(), |kept, filter| kept.split_by(filter).0);
+        let kept = self.pruned(filters);
         if kept.files.is_empty() {
             return Ok(Arc::new(EmptyExec::new(project_schema(&self.schema, columns)?)));
         }

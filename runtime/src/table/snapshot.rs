@@ -6,16 +6,17 @@ use datafusion::arrow::array::{AsArray, BooleanArray, RecordBatch};
 use datafusion::arrow::compute::{max, min};
 use datafusion::arrow::datatypes::{DataType, Int64Type, Schema, SchemaRef};
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
+use serde::{Deserialize, Serialize};
 
 use super::stats::{Bound, bounds};
 use super::{FileStats, conform};
-use crate::Result;
 use crate::store::Folder;
+use crate::{Error, Result};
 
 /// Starts the name of a column that is in a table's files but not in its Delta schema, so that no reader sees it.
 pub(crate) const HIDDEN_PREFIX: &str = "_medal_";
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct DataFile {
     pub folder: Folder,
     pub name: String,
@@ -35,7 +36,7 @@ impl DataFile {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Snapshot {
     pub schema: SchemaRef,
     pub files: Vec<Arc<DataFile>>,
@@ -48,6 +49,25 @@ impl Snapshot {
 
     pub fn rows(&self) -> usize {
         self.files.iter().map(|file| file.rows()).sum()
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.files.iter().map(|file| file.bytes).sum()
+    }
+
+    /// Takes files that an executor wrote in `folder` as this run's own.
+    pub async fn adopt(&mut self, folder: &Folder) -> Result<()> {
+        for file in &mut self.files {
+            folder.note(&file.name);
+            let (name, stats) = (file.name.clone(), file.stats.clone());
+            *file = Arc::new(DataFile { folder: folder.clone(), name, bytes: file.bytes, stats });
+        }
+        match self.files.first() {
+            Some(file) if !folder.exists(&file.name).await? => Err(Error::Cluster(format!(
+                "an executor wrote to {folder}, and its files are not there: put the lake on storage that all share"
+            ))),
+            _ => Ok(()),
+        }
     }
 
     /// The same files under another schema. A column that a file lacks reads as null.

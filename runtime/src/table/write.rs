@@ -57,7 +57,11 @@ impl Sink {
         Ok(())
     }
 
-    async fn close_file(&mut self) -> Result<()> {
+    /// The rows that follow start another file.
+    pub async fn close_file(&mut self) -> Result<()> {
+        if self.rows == 0 {
+            return Ok(());
+        }
         let (batches, folder, schema) =
             (std::mem::take(&mut self.waiting), self.folder.clone(), Arc::clone(&self.schema));
         (self.rows, self.bytes) = (0, 0);
@@ -71,9 +75,7 @@ impl Sink {
     }
 
     pub async fn finish(mut self) -> Result<Snapshot> {
-        if self.rows > 0 {
-            self.close_file().await?;
-        }
+        self.close_file().await?;
         Ok(Snapshot { files: try_join_all(self.files).await?, schema: self.schema })
     }
 }

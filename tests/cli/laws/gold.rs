@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use rand::prelude::*;
 
-use super::{Trial, block_on, compile, seeds};
+use super::{Engine, Trial, block_on, compile, seeds};
 
 /// Every table has a key `id`, a reference `ref` to another's key, and an amount.
 const SOURCES: [(&str, &str, &str); 3] = [
@@ -148,14 +148,14 @@ fn extract(rng: &mut StdRng, day: u32, rows: &mut BTreeMap<u32, String>, is_full
 }
 
 /// How often each shape was refreshed by key.
-async fn trial(seed: u64) -> Vec<&'static str> {
+pub async fn trial(seed: u64, engine: Engine) -> Vec<&'static str> {
     let mut rng = StdRng::seed_from_u64(seed);
     let (files, models) = project(&mut rng);
     let context = format!(
         "seed {seed}\n{}",
         files.iter().skip(3).map(|(path, text)| format!("{path}\n{text}\n")).collect::<String>()
     );
-    let mut trial = Trial::new(&compile(files), seed).await;
+    let mut trial = Trial::new(&compile(files), seed, engine).await;
     let mut runs = BTreeMap::<u32, Vec<(String, String)>>::new();
     for (source, load, _) in SOURCES {
         let mut rows = BTreeMap::new();
@@ -195,7 +195,7 @@ async fn trial(seed: u64) -> Vec<&'static str> {
 #[test]
 fn incremental_gold_has_the_rows_of_a_full_evaluation() {
     let mut by_key = BTreeMap::<&str, usize>::new();
-    seeds(0..4).flat_map(|seed| block_on(trial(seed))).for_each(|shape| *by_key.entry(shape).or_default() += 1);
+    seeds(0..4).flat_map(|seed| block_on(trial(seed, None))).for_each(|shape| *by_key.entry(shape).or_default() += 1);
     println!("refreshes by key: {by_key:?}");
     assert!(by_key.len() >= 7 && by_key.values().sum::<usize>() >= 25, "too few refreshes were by key: {by_key:?}");
 }

@@ -13,6 +13,7 @@ use std::sync::Arc;
 use datafusion::arrow::util::display::array_value_to_string;
 use futures::TryStreamExt;
 use medal_plan::Plan;
+use medal_runtime::cluster::Cluster;
 use medal_runtime::{Lake, Location, Options, Report, Request};
 
 use crate::harness::Project;
@@ -43,6 +44,9 @@ fn compile(manifests: impl IntoIterator<Item = (String, String)>) -> Plan {
     compilation.project.unwrap().plan
 }
 
+/// Where a trial's heavy work runs. `None` is here.
+type Engine = Option<Arc<dyn Cluster>>;
+
 struct Trial {
     project: Project,
     lake: Lake,
@@ -51,9 +55,9 @@ struct Trial {
 
 impl Trial {
     /// One seed in three has files and batches of a few rows, and one in six cannot hold any change in memory either.
-    async fn new(plan: &Plan, seed: u64) -> Self {
+    async fn new(plan: &Plan, seed: u64, engine: Engine) -> Self {
         let (project, mut options) = (Project::empty(), Options::default());
-        options.threads = 2;
+        (options.threads, options.cluster) = (2, engine);
         if seed % 3 == 1 {
             (options.batch_rows, options.file_rows) = (2, 4);
             options.change_bytes = (seed.is_multiple_of(2)).then_some(0);
@@ -102,4 +106,16 @@ impl Trial {
         rows.insert(0, answer.columns.iter().map(|(name, _)| name.as_str()).collect::<Vec<_>>().join("|"));
         rows
     }
+}
+
+/// A rebuild is made aside, and so here. These seeds have tiny files, which cuts every job into many tasks.
+#[cfg(all(feature = "cluster", unix))]
+#[test]
+fn the_laws_hold_on_a_cluster() {
+    let cluster = crate::cluster::Cluster::start();
+    for seed in seeds(0..2).map(|turn| turn * 3 + 1) {
+        block_on(silver::trial(seed, Some(Arc::new(cluster.client()))));
+        block_on(gold::trial(seed, Some(Arc::new(cluster.client()))));
+    }
+    cluster.assert_all_worked();
 }

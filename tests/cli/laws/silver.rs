@@ -3,7 +3,7 @@
 use rand::prelude::*;
 use serde_json::json;
 
-use super::{Trial, block_on, compile, seeds};
+use super::{Engine, Trial, block_on, compile, seeds};
 
 /// Each source's name, `load`, and `[silver]` settings.
 const SOURCES: [(&str, &str, &str); 9] = [
@@ -70,7 +70,7 @@ fn debezium(rng: &mut StdRng, day: u32) -> String {
     (0..4).map(event).collect::<Vec<_>>().join("\n")
 }
 
-async fn trial(seed: u64) {
+pub async fn trial(seed: u64, engine: Engine) {
     let (mut rng, plan) = (StdRng::seed_from_u64(seed), compile(SOURCES.map(manifest)));
     let mut arrivals = Vec::new();
     for (source, ..) in SOURCES {
@@ -90,7 +90,7 @@ async fn trial(seed: u64) {
     }
     arrivals.sort_by(|left, right| left.0.total_cmp(&right.0));
 
-    let (mut bit_by_bit, mut at_once) = (Trial::new(&plan, seed).await, Trial::new(&plan, 0).await);
+    let (mut bit_by_bit, mut at_once) = (Trial::new(&plan, seed, engine).await, Trial::new(&plan, 0, None).await);
     let mut records = std::collections::BTreeMap::<String, usize>::new();
     for run in arrivals.chunks(arrivals.len().div_ceil(5)) {
         let landed: std::collections::BTreeMap<_, _> = run.iter().map(|(_, path, content)| (path, content)).collect();
@@ -116,5 +116,5 @@ async fn trial(seed: u64) {
 
 #[test]
 fn any_order_of_arrivals_gives_the_silver_of_one_run() {
-    seeds(0..6).for_each(|seed| block_on(trial(seed)));
+    seeds(0..6).for_each(|seed| block_on(trial(seed, None)));
 }

@@ -260,3 +260,21 @@ fn a_request_that_the_store_turns_away_is_sent_again() {
     });
     Outcome::of(cloud.land(1).command("apply").env("AWS_ENDPOINT_URL", address)).says("Run 1 is published");
 }
+
+/// The scheduler has no keys, and the executors have their own.
+#[cfg(all(feature = "cluster", unix))]
+#[test]
+fn a_cluster_loads_a_lake_in_either_store() {
+    let local = all_rows(&loaded(2));
+    for cloud in [Cloud::s3(), Cloud::azure()].into_iter().flatten() {
+        let cluster = crate::cluster::Cluster::with(2, &cloud.settings);
+        cloud.land(1).exits(0, &format!("apply --engine {}", cluster.url())).omits("stayed on this machine");
+        cloud.land(2).exits(0, &format!("run --engine {}", cluster.url()));
+        let rows: Vec<_> = TABLES[2..].iter().map(|table| cloud.rows(&format!("select * from {table}"))).collect();
+        assert_eq!(rows, local[2..]);
+        cluster.assert_all_worked();
+
+        cloud.exits(0, &format!("erase people --key 2 --engine {}", cluster.url())).says("it has erased keys");
+        assert_nowhere(&cloud.download("lake"), SECRET);
+    }
+}

@@ -1,0 +1,133 @@
+//! Executors that die, clusters that are not there, and mappings that fail far away.
+
+use std::fmt::Write;
+use std::net::TcpListener;
+use std::process::Stdio;
+use std::time::Duration;
+
+use super::{Cluster, assert_same_rows, counts, wait_until};
+use crate::harness::Project;
+
+fn fact(sql: &str) -> String {
+    format!(
+        "kind = 'fact'\nschema = {{ id = 'int not null', n = 'bigint' }}\nmapping.sql = '{sql}'\nwrite.key = ['id']"
+    )
+}
+
+/// Its keys are out of order, so that silver is shuffled. So is its fact, twice.
+fn shuffled() -> Project {
+    let (project, mut text) = (Project::one_source(), "id,name,amount\n".to_owned());
+    (0..40_000_u32).for_each(|row| writeln!(text, "{},n{},1", row * 7919 % 40_000, row % 100).unwrap());
+    let sql = "select id, count(*) over (partition by name) as n from silver.t where sys_isactive";
+    project.write("in/2026-01-01.csv", text).write("gold/f.toml", fact(sql));
+    project
+}
+
+fn parquet_files(project: &Project) -> usize {
+    let entries = walkdir::WalkDir::new(project.path("lake/Tables")).into_iter().flatten();
+    entries.filter(|entry| entry.file_name().to_string_lossy().starts_with("medal-")).count()
+}
+
+#[test]
+fn an_executor_that_is_killed_in_mid_run_loses_nothing() {
+    let embedded = shuffled();
+    embedded.run("apply");
+    for table in ["bronze.t", "silver.t", "gold.f"] {
+        let (mut cluster, project) = (Cluster::start(), shuffled());
+        let mut run = project.command();
+        let run = run
+            .args(["apply", "--engine", &cluster.url()])
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let is_at_work = |executor: &super::Process| executor.log().contains(&format!("{table}: a task starts"));
+        wait_until(|| cluster.executors.iter().any(is_at_work), || format!("no executor worked on {table}"));
+        let victim = cluster.executors.iter().position(is_at_work).unwrap();
+        drop(cluster.executors.remove(victim));
+
+        let ended = run.wait_with_output().unwrap();
+        assert!(ended.status.success(), "{table}: {}", String::from_utf8_lossy(&ended.stderr));
+        assert_same_rows(&embedded, &project);
+        assert_eq!(counts(&embedded), counts(&project));
+    }
+}
+
+#[test]
+fn the_files_of_a_job_that_failed_reach_no_table_and_are_cleared() {
+    let (cluster, project) = (Cluster::start(), shuffled());
+    cluster.run(&project, "apply");
+    project.run("maintain --retain 0s");
+    let (before, rows) = (parquet_files(&project), project.rows("select sum(n) as n from gold.f"));
+    // One partition has the repeated key, and finds it only once its files are written.
+    project.write("gold/f.toml", fact("select greatest(id, 1) as id, 1 as n from silver.t where sys_isactive"));
+    project.exits(1, &format!("apply --engine {}", cluster.url())).says("more than one row for a key (id)");
+    assert!(parquet_files(&project) > before);
+    assert_eq!(project.rows("select sum(n) as n from gold.f"), rows);
+
+    drop(cluster);
+    project.run("maintain --retain 0s");
+    // Each `maintain` is a run, which adds a file to the log of runs.
+    assert_eq!(parquet_files(&project), before + 1);
+}
+
+#[test]
+fn a_fault_on_an_executor_reads_as_it_does_here() {
+    let cluster = Cluster::start();
+    for sql in [
+        "select id, cast(name as bigint) as n from silver.t where sys_isactive",
+        "select nullif(id, 2) as id, 1 as n from silver.t where sys_isactive",
+    ] {
+        let project = Project::one_source();
+        project
+            .write("in/2026-01-01.csv", "id,name,amount\n1,7,1\n2,\"sev\"\"en\",1\n")
+            .write("gold/f.toml", fact(sql));
+        let error = |engine: &str| {
+            let told = project.exits(1, &format!("apply --engine {engine}")).stderr;
+            told.split_once("error: gold.f: ").unwrap().1.to_owned()
+        };
+        assert_eq!(error(&cluster.url()), error("embedded"));
+    }
+    assert!(cluster.executors.iter().any(|executor| executor.log().contains("gold.f: a task failed")));
+}
+
+#[test]
+fn a_cluster_that_cannot_take_work_is_named_before_anything_is_done() {
+    let project = Project::example();
+    let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let url = format!("ballista://127.0.0.1:{port}");
+    project
+        .exits(1, &format!("apply --engine {url}"))
+        .says(&format!("no scheduler answers at {url}"))
+        .says("--engine embedded");
+    project.exits(1, &format!("cluster executor {url}")).says("no scheduler answers");
+    project.exits(1, &format!("apply --engine {}", Cluster::with(0, &[]).url())).says("has no executor");
+    assert!(!project.path("lake").exists());
+    project.run(&format!("plan --engine {url}"));
+}
+
+#[test]
+fn another_version_is_refused() {
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    let scheduler = medal_cluster::Scheduler::bind("127.0.0.1:0".parse().unwrap(), Duration::from_secs(10));
+    let mut scheduler = runtime.block_on(scheduler).unwrap();
+    scheduler.version = "0.0.1".to_owned();
+    let (url, project) = (format!("ballista://{}", scheduler.address), Project::example());
+    runtime.spawn(scheduler.serve());
+    let refusal = format!("the cluster runs medal 0.0.1, and this is medal {}", medal_cluster::VERSION);
+    project.exits(1, &format!("apply --engine {url}")).says(&refusal);
+    project.exits(1, &format!("cluster executor {url}")).says(&refusal);
+}
+
+#[test]
+fn an_address_that_is_of_no_use_is_refused() {
+    let project = Project::one_source();
+    for engine in ["spark://here", "ballista://", "ballista://me:secret@here", "ballista://here?threads=2"] {
+        project.exits(2, &format!("run --engine {engine}")).says("ballista://HOST:PORT");
+    }
+    project.exits(1, "cluster scheduler --bind 0.0.0.0").says("--advertise");
+    let taken = TcpListener::bind("127.0.0.1:0").unwrap();
+    project.exits(1, &format!("cluster scheduler --port {}", taken.local_addr().unwrap().port())).says("--port");
+    project.write("medal.toml", "name = 'scratch'\n[env.big]\nengine = 'spark'\n");
+    project.exits(1, "validate --env big").says("`spark` is no engine");
+}
