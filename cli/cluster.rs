@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use medal_cluster::{Executor, Scheduler};
-use miette::{IntoDiagnostic, miette};
+use miette::IntoDiagnostic;
 
 use crate::Global;
 use crate::engine::{ClusterUrl, DEFAULT_PORT};
@@ -32,9 +32,12 @@ pub enum Command {
         scheduler: ClusterUrl,
         #[command(flatten)]
         listening: Listening,
-        /// Listen on this port and the next [default: any two that are free]
-        #[arg(long, value_parser = clap::value_parser!(u16).range(1..65535))]
-        port: Option<u16>,
+        /// The port to listen on. 0 takes any that is free
+        #[arg(long, default_value_t = 0)]
+        port: u16,
+        /// The name by which the other machines reach this one [default: its address]
+        #[arg(long, value_name = "HOST")]
+        advertise: Option<String>,
     },
 }
 
@@ -43,27 +46,21 @@ pub struct Listening {
     /// The address to listen on. Whoever can reach it can use the cluster's access to every lake
     #[arg(long, value_name = "ADDRESS", default_value_t = Ipv4Addr::LOCALHOST.into())]
     bind: IpAddr,
-    /// The name by which the other machines reach this one [default: that address]
-    #[arg(long, value_name = "HOST")]
-    advertise: Option<String>,
 }
 
 impl Listening {
-    fn address(&self) -> miette::Result<IpAddr> {
-        if self.bind.is_unspecified() && self.advertise.is_none() {
-            let help = "bind one of this machine's addresses, or give its name with --advertise";
-            return Err(miette!(help = help, "the other machines cannot reach this one at {}", self.bind));
-        } else if !self.bind.is_loopback() {
+    fn address(&self) -> IpAddr {
+        if !self.bind.is_loopback() {
             note(format_args!("warning: a cluster has no passwords and no encryption: keep {} private", self.bind));
         }
-        Ok(self.bind)
+        self.bind
     }
 }
 
-/// An executor is heard from every second.
+/// An executor is heard from at least every five seconds.
 fn timeout(text: &str) -> Result<Duration, &'static str> {
-    let time = humantime::parse_duration(text).ok().filter(|time| (3..=86_400).contains(&time.as_secs()));
-    time.ok_or("write a time from 3s to 24h")
+    let time = humantime::parse_duration(text).ok().filter(|time| (10..=86_400).contains(&time.as_secs()));
+    time.ok_or("write a time from 10s to 24h")
 }
 
 impl Command {
@@ -71,14 +68,13 @@ impl Command {
         medal_cluster::forward_warnings(note);
         let stopped = match self {
             Self::Scheduler { listening, port, executor_timeout } => {
-                let address = SocketAddr::new(listening.address()?, port);
-                let mut scheduler = Scheduler::bind(address, executor_timeout).await.into_diagnostic()?;
-                scheduler.advertise = listening.advertise;
+                let address = SocketAddr::new(listening.address(), port);
+                let scheduler = Scheduler::bind(address, executor_timeout).await.into_diagnostic()?;
                 note(format_args!("the scheduler listens on ballista://{}", scheduler.address));
                 crate::load::unless_stopped(scheduler.serve()).await.unwrap_or(Ok(()))
             }
-            Self::Executor { scheduler, listening, port } => {
-                let (scheduler, bind, advertise) = (scheduler.address(), listening.address()?, listening.advertise);
+            Self::Executor { scheduler, listening, port, advertise } => {
+                let (scheduler, bind) = (scheduler.address(), listening.address());
                 Executor { scheduler, bind, port, advertise, options: global.options() }.serve(note).await
             }
         };

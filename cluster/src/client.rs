@@ -139,7 +139,7 @@ impl Cluster for Ballista {
     }
 
     async fn run(&self, Submission { brief, input, options, functions, .. }: Submission) -> Result<Outcome> {
-        let input = shapes::with_plain_leaves(input)?;
+        let input = shapes::with_uniform_unions(shapes::with_plain_leaves(input)?)?;
         if let Some(why) = shapes::obstacle(&input) {
             return Ok(Outcome::Declined(why));
         }

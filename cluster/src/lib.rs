@@ -21,7 +21,7 @@ mod warnings;
 mod work;
 
 use std::fmt;
-use std::net::IpAddr;
+use std::net::SocketAddr;
 
 pub use client::Ballista;
 pub use executor::Executor;
@@ -50,6 +50,6 @@ impl fmt::Display for Address {
     }
 }
 
-fn host_in_url(address: IpAddr) -> String {
-    if address.is_ipv6() { format!("[{address}]") } else { address.to_string() }
+fn cannot_listen(address: SocketAddr, cause: &std::io::Error) -> medal_runtime::Error {
+    medal_runtime::Error::Cluster(format!("cannot listen on {address} ({cause}): change --bind or --port"))
 }

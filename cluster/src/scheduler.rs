@@ -5,14 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ballista_scheduler::cluster::BallistaCluster;
-use ballista_scheduler::config::{SchedulerConfig, TaskDistributionPolicy};
+use ballista_scheduler::config::SchedulerConfig;
 use ballista_scheduler::scheduler_process::{create_scheduler, start_grpc_service_with_listener};
 use datafusion_proto::protobuf::{LogicalPlanNode, PhysicalPlanNode};
 use medal_runtime::{Error, Result};
 use tokio::net::TcpListener;
 
 use crate::codec::Codec;
-use crate::session::{self, MESSAGE_BYTES};
+use crate::session::{self, MESSAGE_BYTES, SCHEDULING};
 
 /// Shuffled rows may be personal, so they are kept only as long as a driver needs to fetch its replies.
 const KEPT_SECONDS: u64 = 60;
@@ -20,8 +20,6 @@ const KEPT_SECONDS: u64 = 60;
 pub struct Scheduler {
     listener: TcpListener,
     pub address: SocketAddr,
-    /// The name by which executors reach it. By default, the address that it is bound to.
-    pub advertise: Option<String>,
     /// How long an executor may be silent before its tasks go to the others.
     pub executor_timeout: Duration,
     pub version: String,
@@ -29,19 +27,18 @@ pub struct Scheduler {
 
 impl Scheduler {
     pub async fn bind(address: SocketAddr, executor_timeout: Duration) -> Result<Self> {
-        let taken = |cause| Error::Cluster(format!("cannot listen on {address} ({cause}): change --bind or --port"));
+        let taken = |cause| crate::cannot_listen(address, &cause);
         let listener = TcpListener::bind(address).await.map_err(taken)?;
         let address = listener.local_addr().map_err(taken)?;
-        Ok(Self { listener, address, advertise: None, executor_timeout, version: crate::VERSION.to_owned() })
+        Ok(Self { listener, address, executor_timeout, version: crate::VERSION.to_owned() })
     }
 
     /// Returns only if it fails.
     pub async fn serve(self) -> Result<()> {
         let timeout = self.executor_timeout.as_secs();
         let config = Arc::new(SchedulerConfig {
-            external_host: self.advertise.unwrap_or(crate::host_in_url(self.address.ip())),
             bind_port: self.address.port(),
-            task_distribution: TaskDistributionPolicy::RoundRobin,
+            scheduling_policy: SCHEDULING,
             executor_timeout_seconds: timeout,
             no_executors_grace_period_seconds: timeout,
             expire_dead_executor_interval_seconds: 1,

@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use ballista_core::config::{BALLISTA_BROADCAST_JOIN_THRESHOLD_BYTES, BallistaConfig};
+use ballista_core::config::{BALLISTA_BROADCAST_JOIN_THRESHOLD_BYTES, BallistaConfig, TaskSchedulingPolicy};
 use ballista_core::extension::SessionConfigExt;
 use datafusion::config::{ConfigEntry, ConfigExtension, ConfigOptions, ExtensionOptions};
 use datafusion::error::Result;
@@ -14,6 +14,9 @@ use crate::stores::Stores;
 
 /// A message lists a job's files, and so grows with the table.
 pub const MESSAGE_BYTES: u32 = 1 << 30;
+/// Executors ask for tasks. A scheduler that pushes them counts free threads itself, and never gets back those of a
+/// job that failed or of a stage that was started again.
+pub const SCHEDULING: TaskSchedulingPolicy = TaskSchedulingPolicy::PullStaged;
 
 #[derive(Clone, Debug, Default)]
 pub struct Job {

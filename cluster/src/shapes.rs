@@ -8,10 +8,13 @@ use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::error::Result;
 use datafusion::physical_expr::ScalarFunctionExpr;
+use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec, PartitionMode};
 use datafusion::physical_plan::placeholder_row::PlaceholderRowExec;
+use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
+use datafusion::physical_plan::union::{InterleaveExec, UnionExec};
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, Partitioning, PhysicalExpr};
 
 /// In each of these a partition needs nothing from its neighbours that Ballista does not bring it.
@@ -49,6 +52,22 @@ pub fn with_plain_leaves(plan: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn Executi
         Ok(Transformed::yes(MemorySourceConfig::try_new_exec(&partitions, schema, None)? as _))
     });
     Ok(plain?.data)
+}
+
+/// A union passes on its inputs' batches, whose columns may be `not null` where its own are not. A shuffle's writer
+/// takes only one schema.
+pub fn with_uniform_unions(plan: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPlan>> {
+    let uniform = plan.transform_up(|node| {
+        if !node.is::<UnionExec>() && !node.is::<InterleaveExec>() {
+            return Ok(Transformed::no(node));
+        }
+        let schema = node.schema();
+        let names = schema.fields().iter().map(|field| field.name()).enumerate();
+        let columns =
+            names.map(|(place, name)| (Arc::new(Column::new(name, place)) as Arc<dyn PhysicalExpr>, name.clone()));
+        Ok(Transformed::yes(Arc::new(ProjectionExec::try_new(columns, node)?) as _))
+    });
+    Ok(uniform?.data)
 }
 
 /// Why the plan cannot be split, in a user's words.

@@ -23,7 +23,8 @@ use super::functions::expressions;
 use super::worker::Brief;
 use super::{Cluster, Functions, Job, Outcome, Submission, wire};
 use crate::engine::Engine;
-use crate::table::{KeySet, Snapshot};
+use crate::store::Folder;
+use crate::table::{DataFile, KeySet, Snapshot};
 use crate::{Error, Result};
 
 /// The stored bytes that make one partition's worth of work.
@@ -144,6 +145,17 @@ impl Dispatch {
         expressions(rows)?.iter().try_for_each(|expression| calls.add_calls_in(expression))?;
         let key_sets = calls.list.into_iter().filter(|function| KeySet::of_function(function).is_some()).collect();
         self.submit(job, input, &engine, functions, key_sets).await
+    }
+
+    /// The same for a job that only writes files to `folder`, from rows in any arrangement.
+    pub async fn files(&self, job: Job, rows: &LogicalPlan, folder: &Folder) -> Result<Option<Vec<Arc<DataFile>>>> {
+        let Some(parts) = self.rows::<Snapshot>(job, rows, Arrangement::default()).await? else { return Ok(None) };
+        let mut files = Vec::new();
+        for mut part in parts {
+            part.adopt(folder).await?;
+            files.extend(part.files);
+        }
+        Ok(Some(files))
     }
 
     /// `key_sets` are functions too, which travel as their keys.

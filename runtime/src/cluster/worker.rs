@@ -103,7 +103,7 @@ impl Worker {
             Job::Type(job) => job.prepare(engine)?,
             Job::Silver(job) => job.prepare(engine, &mut functions)?,
             Job::Model(job) => job.prepare(engine, &mut functions)?,
-            Job::Compare(job) => job.prepare(),
+            Job::Compare(job) => job.prepare(engine),
         };
         if functions.digest() != brief.functions {
             let fault = "an executor plans the mapping differently from the driver: run one build of medal on all";

@@ -227,14 +227,15 @@ impl Step<'_> {
         written: Written,
     ) -> Result<Done> {
         let (engine, Written { rows: mut after, audit, .. }) = (&self.gold.engine, written);
-        let cluster = self.gold.run.dispatch(&self.recipe.model.table);
+        let (run, table) = (&self.gold.run, &self.recipe.model.table);
+        let (cluster, folder) = (run.dispatch(table), run.folder(table));
         let all_added = (Counts { added: after.rows() as u64, ..Counts::default() }, Some(Difference::UNKNOWN));
         let (counts, difference) = match before
             .map(|before| if self.is_sound { before.with_schema(Arc::clone(&after.schema)) } else { before })
         {
             Some(before) if self.is_sound || before.rows() > 0 => {
                 let (counts, difference) =
-                    compare(engine, cluster.as_ref(), &before, &after, &self.recipe.identity()).await?;
+                    compare(engine, cluster.as_ref(), &folder, &before, &after, &self.recipe.identity()).await?;
                 if self.is_sound && difference.is_none() {
                     std::mem::replace(&mut after, before).discard().await;
                 }

@@ -70,7 +70,7 @@ impl Derivation<'_> {
         }
         let records = self.records_of(&wanted)?.build()?;
         let written = match self.append_on_cluster(&appender, &records).await? {
-            Some(new) => new.with_files([sink.finish().await?.files, new.files.clone()].concat()),
+            Some(new) => before.with_files([sink.finish().await?.files, new].concat()),
             None => appender.write(sink, self.engine.stream(&records).await?).await?,
         };
 

@@ -62,16 +62,9 @@ impl Derivation<'_> {
         &self,
         appender: &Appender,
         records: &LogicalPlan,
-    ) -> Result<Option<Snapshot>> {
+    ) -> Result<Option<Vec<Arc<DataFile>>>> {
         let Some(cluster) = &self.cluster else { return Ok(None) };
-        let parts = cluster.rows::<Snapshot>(job(Kind::Append(appender.clone())), records, Arrangement::default());
-        let Some(parts) = parts.await? else { return Ok(None) };
-        let mut written = Snapshot::empty(Arc::clone(&self.schema));
-        for mut part in parts {
-            part.adopt(&self.folder).await?;
-            written.files.extend(part.files);
-        }
-        Ok(Some(written))
+        cluster.files(job(Kind::Append(appender.clone())), records, &self.folder).await
     }
 
     /// `rows` has the span's records, and at most `versions` others.

@@ -10,6 +10,7 @@ use datafusion::common::hash_utils::{QualityRandomState, create_hashes};
 use futures::TryStreamExt;
 use futures::future::try_join_all;
 use itertools::{EitherOrBoth, Itertools};
+use serde::{Deserialize, Serialize};
 
 use super::{Snapshot, columns_of};
 use crate::Result;
@@ -135,6 +136,7 @@ impl Digest {
     }
 }
 
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Comparison {
     pub counts: Counts,
     /// The columns in which some value differs.
@@ -146,6 +148,18 @@ pub(crate) struct Comparison {
 impl Comparison {
     pub fn differing_keys(&self) -> usize {
         self.differing.len()
+    }
+
+    /// Takes in the comparison of other keys.
+    pub fn add(&mut self, other: Self) {
+        self.counts += other.counts;
+        self.columns.extend(other.columns);
+        self.differing.extend(other.differing);
+    }
+
+    /// Keeps the counts and the columns.
+    pub fn forget_keys(&mut self) {
+        self.differing.clear();
     }
 
     /// Those of these rows, old or new, that differ.

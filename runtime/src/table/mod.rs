@@ -16,7 +16,7 @@ mod write;
 pub(crate) use change::{Change, ChangedRows, Difference};
 pub(crate) use chunks::{chunks_of_sorted, grouped_chunks, key_groups, sorted_chunks};
 pub(crate) use compact::compact;
-pub(crate) use digest::{Digest, key_hashes};
+pub(crate) use digest::{Comparison, Digest, key_hashes};
 pub(crate) use encoded::Encoded;
 pub(crate) use keys::{KeySet, RowOrder, first_where};
 pub(crate) use patch::Patch;

@@ -101,7 +101,8 @@ fn a_cluster_that_cannot_take_work_is_named_before_anything_is_done() {
         .says(&format!("no scheduler answers at {url}"))
         .says("--engine embedded");
     project.exits(1, &format!("cluster executor {url}")).says("no scheduler answers");
-    project.exits(1, &format!("apply --engine {}", Cluster::with(0, &[]).url())).says("has no executor");
+    let idle = Cluster::with(0, &[]);
+    project.exits(1, &format!("apply --engine {}", idle.url())).says("has no executor");
     assert!(!project.path("lake").exists());
     project.run(&format!("plan --engine {url}"));
 }
@@ -125,7 +126,6 @@ fn an_address_that_is_of_no_use_is_refused() {
     for engine in ["spark://here", "ballista://", "ballista://me:secret@here", "ballista://here?threads=2"] {
         project.exits(2, &format!("run --engine {engine}")).says("ballista://HOST:PORT");
     }
-    project.exits(1, "cluster scheduler --bind 0.0.0.0").says("--advertise");
     let taken = TcpListener::bind("127.0.0.1:0").unwrap();
     project.exits(1, &format!("cluster scheduler --port {}", taken.local_addr().unwrap().port())).says("--port");
     project.write("medal.toml", "name = 'scratch'\n[env.big]\nengine = 'spark'\n");
