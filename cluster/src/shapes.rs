@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{RecordBatch, RecordBatchOptions, new_null_array};
-use datafusion::common::JoinType;
+use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
+use datafusion::arrow::datatypes::FieldRef;
 use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::{JoinType, ScalarValue};
 use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::error::Result;
 use datafusion::physical_expr::ScalarFunctionExpr;
@@ -13,6 +14,7 @@ use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec, PartitionMode};
 use datafusion::physical_plan::placeholder_row::PlaceholderRowExec;
 use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::recursive_query::RecursiveQueryExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::union::{InterleaveExec, UnionExec};
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, Partitioning, PhysicalExpr};
@@ -45,9 +47,11 @@ pub fn with_plain_leaves(plan: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn Executi
             return Ok(Transformed::no(node));
         }
         let (schema, rows) = (node.schema(), usize::from(node.is::<PlaceholderRowExec>()));
-        let nulls = schema.fields().iter().map(|field| new_null_array(field.data_type(), rows)).collect();
+        // Nothing reads a placeholder's values.
+        let filler = |field: &FieldRef| ScalarValue::new_default(field.data_type())?.to_array_of_size(rows);
+        let values = schema.fields().iter().map(filler).collect::<Result<_>>()?;
         let options = RecordBatchOptions::new().with_row_count(Some(rows));
-        let batch = RecordBatch::try_new_with_options(Arc::clone(&schema), nulls, &options)?;
+        let batch = RecordBatch::try_new_with_options(Arc::clone(&schema), values, &options)?;
         let partitions = vec![vec![batch]; node.output_partitioning().partition_count()];
         Ok(Transformed::yes(MemorySourceConfig::try_new_exec(&partitions, schema, None)? as _))
     });
@@ -99,6 +103,8 @@ fn own_obstacle(node: &Arc<dyn ExecutionPlan>) -> Option<String> {
             Partitioning::Hash(keys, _) => unless(keys.iter().all(is_native), "a window is partitioned by a function"),
             _ => Some("its rows are spread by no key".to_owned()),
         }
+    } else if node.is::<RecursiveQueryExec>() {
+        Some("it is recursive".to_owned())
     } else {
         let name = node.name();
         let is_separable = SEPARABLE.contains(&name) || name.starts_with("SortExec");
