@@ -81,7 +81,7 @@ fn run_passes(files: &dyn ProjectFiles, environment: Option<&str>, found: &mut V
         each(&paths.consumers, found, |path, found| consumer::consumer(files, path, &catalog, rules, found));
     let compiled = drafts.iter().zip(&checked).filter(|(_, checked)| checked.flow.is_some());
     let tests = compiled.flat_map(|(draft, _)| unit_test::tests(draft, &catalog, found)).collect();
-    apply_rules(&sources, &drafts, &checked, rules, found);
+    apply_rules(&sources, &mut drafts, &checked, rules, found);
     let order = order_of(&drafts, &checked, found)?;
 
     let mut models: Vec<_> = drafts.into_par_iter().zip(checked).map(|(draft, _)| Some(draft.model)).collect();
@@ -159,7 +159,7 @@ fn recheck_joins(drafts: &mut [ModelDraft], checked: &mut [Checked], catalog: &m
 
 fn apply_rules(
     sources: &[Source],
-    drafts: &[ModelDraft],
+    drafts: &mut [ModelDraft],
     checked: &[Checked],
     project: RulesSection,
     found: &mut Vec<Diagnostic>,
@@ -167,7 +167,8 @@ fn apply_rules(
     let in_silver = drafts.iter().zip(checked).filter(|(draft, _)| draft.model.table.layer == Layer::Silver);
     let carriers = in_silver.filter_map(|(draft, checked)| Some((&draft.model, checked.flow.as_ref()?))).collect_vec();
     let personal = rules::personal_columns(sources, drafts.iter().map(|draft| &draft.model), &carriers);
-    for (draft, checked) in drafts.iter().zip(checked) {
+    for (draft, checked) in drafts.iter_mut().zip(checked) {
+        rules::inherit_marks(&mut draft.model, &personal);
         let levels = Levels { manifest: draft.manifest.rules, project };
         let exposures = checked.flow.iter().flat_map(|flow| rules::exposures(draft, flow, &personal));
         let findings = rules::placement(draft, &checked.reads).into_iter().chain(checked.findings.clone());

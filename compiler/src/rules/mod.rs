@@ -12,7 +12,7 @@ use medal_sql::TableUse;
 
 pub use keys::natural_key;
 pub use layers::placement;
-pub use privacy::{exposures, personal_columns};
+pub use privacy::{exposures, inherit_marks, personal_columns};
 
 use crate::check::table_of;
 use crate::diagnostic::{Code, Diagnostic, Severity};

@@ -39,6 +39,13 @@ pub fn personal_columns<'a>(
     personal
 }
 
+/// The runtime traces no column, so the plan has to tell it which of a derived silver table's not to show.
+pub fn inherit_marks(model: &mut Model, personal: &HashSet<ColumnId>) {
+    for column in &mut model.columns {
+        column.pii |= personal.contains(&ColumnId::new(&model.table, &column.name));
+    }
+}
+
 pub fn exposures(draft: &ModelDraft, flow: &Flow, personal: &HashSet<ColumnId>) -> Vec<Diagnostic> {
     let model = &draft.model;
     let unmarked =

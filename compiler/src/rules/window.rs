@@ -107,7 +107,9 @@ impl Reader<'_> {
             (Shape::Either, sides) => sides.iter().map(|side| self.bounds(side)).fold(Bounds::default(), Bounds::and),
             // Only an outer join's missing row has no value here, and it has no versions to choose from.
             (Shape::IsNull, [tested]) if self.is_never_null(tested) => Bounds::pinned(),
-            _ if self.mentions(part, IS_ACTIVE) => Bounds::pinned(),
+            _ if self.mentions(part, IS_ACTIVE) => {
+                Bounds { is_pinned: self.holds_for_active(part) != Some(false), ..Bounds::default() }
+            }
             (Shape::Operator(operator), [left, right]) => self.compared(*operator, left, right),
             (Shape::Not, [inner]) => match (&inner.shape, inner.args.as_slice()) {
                 (Shape::Operator(operator), [left, right]) => {
@@ -116,6 +118,23 @@ impl Reader<'_> {
                 _ => Bounds::default(),
             },
             _ => Bounds::default(),
+        }
+    }
+
+    /// `None` unless the test is of `Sys_IsActive` and constants alone.
+    fn holds_for_active(&self, test: &Value) -> Option<bool> {
+        use Operator::*;
+        let (test, holds) = (test.uncast(), |value| self.holds_for_active(value));
+        match (&test.shape, test.args.as_slice()) {
+            (Shape::Column { .. }, _) => self.mentions(test, IS_ACTIVE).then_some(true),
+            (Shape::Literal(ScalarValue::Boolean(value)), _) => *value,
+            (Shape::Literal(_), _) => test.integer().map(|number| number != 0),
+            (Shape::Not, [inner]) => Some(!holds(inner)?),
+            (Shape::Operator(Eq | IsNotDistinctFrom), [one, other]) => Some(holds(one)? == holds(other)?),
+            (Shape::Operator(NotEq | IsDistinctFrom), [one, other]) => Some(holds(one)? != holds(other)?),
+            (Shape::Call(name), [inner]) if name == "IsTrue" || name == "IsNotFalse" => holds(inner),
+            (Shape::Call(name), [inner]) if name == "IsFalse" || name == "IsNotTrue" => Some(!holds(inner)?),
+            _ => None,
         }
     }
 

@@ -135,6 +135,15 @@ impl Value {
             _ => self,
         }
     }
+
+    /// Its value, if it is a whole number that is written out.
+    pub fn integer(&self) -> Option<i64> {
+        match self.uncast().shape {
+            Shape::Literal(ScalarValue::Int32(number)) => number.map(i64::from),
+            Shape::Literal(ScalarValue::Int64(number)) => number,
+            _ => None,
+        }
+    }
 }
 
 impl Term {

@@ -335,8 +335,23 @@ fn numbering(window: &Value) -> Option<Vec<TermId>> {
 
 /// The partition of a row number or rank that a filter compares. Any comparison is taken for `= 1`.
 fn first_of_each(condition: &Value) -> Option<Vec<Value>> {
-    let compared = condition.conjuncts().into_iter().filter(|part| matches!(part.shape, Shape::Operator(_)));
-    compared.flat_map(|part| &part.args).map(Value::uncast).find_map(rank_partition).map(<[Value]>::to_vec)
+    let partition = |test: &Value| {
+        let (Shape::Operator(operator), [left, right]) = (&test.shape, test.args.as_slice()) else { return None };
+        let readings = [(left, Some(*operator), right), (right, operator.swap(), left)];
+        let mut picks = readings.into_iter().filter(|(_, operator, bound)| keeps_one_rank(*operator, bound));
+        picks.find_map(|(rank, ..)| rank_partition(rank.uncast()).map(<[Value]>::to_vec))
+    };
+    condition.conjuncts().into_iter().find_map(partition)
+}
+
+/// A bound that is not written out is taken to keep one.
+fn keeps_one_rank(operator: Option<Operator>, bound: &Value) -> bool {
+    match operator {
+        Some(Operator::Eq | Operator::IsNotDistinctFrom) => true,
+        Some(Operator::LtEq) => bound.integer().is_none_or(|last| last <= 1),
+        Some(Operator::Lt) => bound.integer().is_none_or(|past| past <= 2),
+        _ => false,
+    }
 }
 
 fn rank_partition(value: &Value) -> Option<&[Value]> {

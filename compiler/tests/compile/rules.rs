@@ -52,7 +52,14 @@ fn a_window_is_known_in_any_spelling() {
         ("sys_validto = timestamp'9999-12-31 00:00:00'", ""),
         ("sys_validto >= '9999-12-31'", ""),
         ("(W(c) and blocked = 0) or (W(c) and boss = 1)", ""),
+        ("sys_isactive <> false", ""),
+        ("sys_isactive is not false", ""),
         ("blocked = 0", "missing-window"),
+        ("not sys_isactive", "missing-window"),
+        ("sys_isactive = false", "missing-window"),
+        ("true <> sys_isactive", "missing-window"),
+        ("sys_isactive is not true", "missing-window"),
+        ("cast(sys_isactive as int) = 0", "missing-window"),
         ("sys_validto is null", "missing-window"),
         ("sys_validfrom <= @loaddatetime", "missing-window"),
         ("@loaddatetime < sys_validto", "missing-window"),
@@ -312,6 +319,31 @@ fn a_join_must_not_repeat_the_key() {
             (&sales("join silver.customer c on c.name = s.doc and W(c) where"), "fan-out"),
         ],
     );
+}
+
+#[test]
+fn only_a_single_rank_makes_a_join_safe() {
+    let ranked = "select *, row_number() over (partition by customer order by day) n from silver.sale s where W(s)";
+    let sql = |test: &str| {
+        let kept = format!("select * from ({ranked}) where {test}");
+        format!("select c.id K, t.doc V from silver.customer c join ({kept}) t on t.customer = c.id where W(c)")
+    };
+    for test in ["n = 2", "n <= 1", "n < 2", "2 > n"] {
+        check("dimension", &[(&sql(test), "")]);
+    }
+    for test in ["n <= 3", "n < 3", "3 >= n", "n > 1", "n <> 1"] {
+        check("dimension", &[(&sql(test), "fan-out")]);
+    }
+}
+
+#[test]
+fn a_derived_silver_column_is_as_personal_as_what_it_shows() {
+    let manifest = "schema = { Shown = 'string', Hashed = 'string' }\nwrite.pattern = 'truncate-insert'\n\
+                    rules.logic-in-silver = 'allow'\n\
+                    mapping.sql = 'select lower(email) Shown, md5(email) Hashed from silver.customer where sys_isactive'";
+    let plan = shop().write("silver/mail.toml", manifest).plan();
+    let columns = &plan.model(&"silver.mail".parse().unwrap()).unwrap().columns;
+    assert_eq!(columns.iter().map(|column| column.pii).collect::<Vec<_>>(), [true, false]);
 }
 
 #[test]
