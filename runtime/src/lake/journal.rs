@@ -24,6 +24,9 @@ pub(crate) struct Entry {
     pub run: u64,
     /// Unique to the attempt, so that two runs never write equal entries.
     pub token: String,
+    /// The token of the entry before it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub follows: Option<String>,
     pub at: DateTime<Utc>,
     pub command: String,
     /// The id of the deployed plan, which is in `_medal/plans`.
@@ -167,8 +170,13 @@ impl Lake {
         let publish = async {
             // After a long pause, the number may have been free only because its entry was cleared away.
             if read_head(&control).await? != Some(entry.run - 1) && self.has_run_after(entry.run).await? {
-                control.delete(&file).await?;
-                return Ok(false);
+                // If the next run follows this very entry, then it has published it.
+                let next = read_entry(&control, entry.run + 1).await?;
+                let is_followed = next.is_some_and(|next| next.follows.as_ref() == Some(&entry.token));
+                if !is_followed {
+                    control.delete(&file).await?;
+                }
+                return Ok(is_followed);
             }
             self.publish(entry).await.map(|()| true)
         };

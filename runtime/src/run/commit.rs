@@ -94,6 +94,7 @@ impl Staged {
             lake: lake.id().unwrap_or(&run.token).to_owned(),
             run: run.number,
             token: run.token.clone(),
+            follows: head.map(|head| head.token.clone()),
             at: run.at,
             command: run.request.command.clone(),
             plan: self.plan_id.clone(),

@@ -292,3 +292,26 @@ fn a_paused_run_that_wakes_after_later_ones_does_no_harm() {
         println!("pauses: {}", cases.len() * 2);
     });
 }
+
+#[test]
+fn a_run_that_is_paused_just_after_its_commit_keeps_its_entry() {
+    let project = loaded(1);
+    land(&project, 2);
+    block_on(async {
+        let recorder = Faults::new(None);
+        Trial::of(&project).attempt(&Command::Run, &recorder).await.unwrap();
+        let next = recorder.seen().into_iter().skip_while(|operation| !operation.commits()).nth(1).unwrap();
+        let (trial, faults) = (Trial::of(&project), Faults::new(Some((next, Fault::Pause))));
+        let other = async {
+            faults.until_struck().await;
+            std::fs::remove_file(trial.copy.path("lake/_medal/lock")).unwrap();
+            trial.succeed(&Command::Rebuild).await;
+            let entries = files_in(&trial.copy.path("lake/_medal/journal"));
+            faults.wake();
+            entries
+        };
+        let (outcome, entries) = tokio::join!(trial.attempt(&Command::Run, &faults), other);
+        assert!(outcome.unwrap());
+        assert_eq!(files_in(&trial.copy.path("lake/_medal/journal")), entries);
+    });
+}

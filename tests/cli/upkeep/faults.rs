@@ -31,6 +31,10 @@ impl Operation {
     pub fn writes(&self) -> bool {
         matches!(self.verb, "put" | "delete")
     }
+
+    pub fn commits(&self) -> bool {
+        self.verb == "put" && self.path.contains("_medal/journal/")
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
