@@ -7,6 +7,9 @@ use medal_plan::{Action, Load, Source};
 use super::{Arrival, Verdict};
 use crate::time::{Micros, text};
 
+/// In the reason for a hold, all that follows this may quote a record.
+pub(crate) const FIRST_IS: &str = " The first is ";
+
 /// Records the verdicts that a person gave. True if any was for these arrivals.
 pub(super) fn apply_decisions(arrivals: &mut [Arrival], decisions: &BTreeMap<i64, Verdict>) -> bool {
     let mut any = false;
@@ -86,14 +89,14 @@ fn fault(source: &Source, arrival: &Arrival) -> Option<String> {
     let rejects = (arrival.rejected as f64 > source.limits.max_rejects * records as f64).then(|| {
         let (limit, first) = (percent(source.limits.max_rejects), contents.first_reject.as_deref().unwrap_or_default());
         format!(
-            "{} of its {records} records are rejected, more than `max_rejects` ({limit}) allows. The first is {first}",
+            "{} of its {records} records are rejected, more than `max_rejects` ({limit}) allows.{FIRST_IS}{first}",
             arrival.rejected
         )
     });
     let gaps = contents.first_reject.as_ref().filter(|_| contents.imported).map(|first| {
         let count = arrival.rejected;
         format!(
-            "{count} of its versions are rejected, and each would read as a delete: mend the file. The first is {first}"
+            "{count} of its versions are rejected, and each would read as a delete: mend the file.{FIRST_IS}{first}"
         )
     });
     contents.unreadable.clone().or(failed).or(gaps).or(rejects)

@@ -18,6 +18,7 @@ use medal_plan::{Layer, Load, Source, TableName, system};
 
 pub use arrival::{Arrival, Contents, Verdict};
 pub(crate) use columns::{data_schema, with_system_columns};
+pub(crate) use judge::FIRST_IS;
 pub(crate) use remote::TypeJob;
 
 use crate::Result;

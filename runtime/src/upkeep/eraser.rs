@@ -16,6 +16,7 @@ use sha2::Sha256;
 
 use crate::read::Reject;
 use crate::run::Run;
+use crate::source::FIRST_IS;
 use crate::{Arrival, Error, Lake, Result};
 
 /// Starts what stands in for a `pii` value that tells rows apart.
@@ -263,9 +264,8 @@ impl Eraser {
         contents.erased |= before.contents.erased || is_unknown;
         if contents.erased {
             arrival.raw_file = None;
-            // The reason for a hold may end by quoting the first quarantined record.
             if let Some(reason) = &mut arrival.reason {
-                reason.truncate(reason.find(" The first is record ").unwrap_or(reason.len()));
+                reason.truncate(reason.find(FIRST_IS).unwrap_or(reason.len()));
             }
         }
     }
