@@ -2,10 +2,10 @@
 
 use std::fmt::Write;
 use std::net::TcpListener;
-use std::process::Stdio;
+use std::process::{Child, Stdio};
 use std::time::Duration;
 
-use super::{Cluster, assert_same_rows, counts, wait_until};
+use super::{Cluster, Process, assert_same_rows, counts, wait_until};
 use crate::harness::Project;
 
 fn fact(sql: &str) -> String {
@@ -28,22 +28,40 @@ fn parquet_files(project: &Project) -> usize {
     entries.filter(|entry| entry.file_name().to_string_lossy().starts_with("medal-")).count()
 }
 
+/// The running `medal apply`, and the place of an executor that has begun on `table`.
+fn apply_until_at_work(cluster: &Cluster, project: &Project, table: &str) -> (Child, usize) {
+    let mut command = project.command();
+    command.args(["apply", "--engine", &cluster.url()]).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let run = command.spawn().unwrap();
+    let is_at_work = |executor: &Process| executor.log().contains(&format!("{table}: a task starts"));
+    wait_until(|| cluster.executors.iter().any(is_at_work), || format!("no executor worked on {table}"));
+    (run, cluster.executors.iter().position(is_at_work).unwrap())
+}
+
+#[test]
+fn a_run_fails_and_publishes_nothing_if_its_scheduler_or_its_last_executor_dies() {
+    for kills_scheduler in [true, false] {
+        let (mut cluster, project) = (Cluster::with(1, &[]), shuffled());
+        let (mut run, executor) = apply_until_at_work(&cluster, &project, "silver.t");
+        let victim = if kills_scheduler { &mut cluster.scheduler } else { &mut cluster.executors[executor] };
+        victim.child.kill().unwrap();
+
+        wait_until(|| run.try_wait().unwrap().is_some(), || "the run still waits".to_owned());
+        let ended = run.wait_with_output().unwrap();
+        let told = String::from_utf8_lossy(&ended.stderr);
+        assert_eq!(ended.status.code(), Some(1), "{told}");
+        assert!(told.contains(&format!("the cluster at ballista://127.0.0.1:{} failed", cluster.port)), "{told}");
+        assert!(!project.path("lake/Tables/silver/t/_delta_log").exists());
+    }
+}
+
 #[test]
 fn an_executor_that_is_killed_in_mid_run_loses_nothing() {
     let embedded = shuffled();
     embedded.run("apply");
     for table in ["bronze.t", "silver.t", "gold.f"] {
         let (mut cluster, project) = (Cluster::start(), shuffled());
-        let mut run = project.command();
-        let run = run
-            .args(["apply", "--engine", &cluster.url()])
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .spawn()
-            .unwrap();
-        let is_at_work = |executor: &super::Process| executor.log().contains(&format!("{table}: a task starts"));
-        wait_until(|| cluster.executors.iter().any(is_at_work), || format!("no executor worked on {table}"));
-        let victim = cluster.executors.iter().position(is_at_work).unwrap();
+        let (run, victim) = apply_until_at_work(&cluster, &project, table);
         drop(cluster.executors.remove(victim));
 
         let ended = run.wait_with_output().unwrap();

@@ -43,7 +43,7 @@ impl Drop for Process {
     }
 }
 
-fn wait_until(is_so: impl Fn() -> bool, otherwise: impl Fn() -> String) {
+fn wait_until(mut is_so: impl FnMut() -> bool, otherwise: impl Fn() -> String) {
     let started = Instant::now();
     while !is_so() {
         assert!(started.elapsed() < Duration::from_secs(120), "{}", otherwise());
@@ -53,7 +53,7 @@ fn wait_until(is_so: impl Fn() -> bool, otherwise: impl Fn() -> String) {
 
 pub struct Cluster {
     executors: Vec<Process>,
-    _scheduler: Process,
+    scheduler: Process,
     port: u16,
 }
 
@@ -69,7 +69,7 @@ impl Cluster {
             scheduler.log().trim().strip_prefix("the scheduler listens on ballista://127.0.0.1:").unwrap().to_owned();
         let words = format!("cluster executor ballista://127.0.0.1:{port} --threads 1");
         let executors = (0..executors).map(|_| Process::start(&words, settings)).collect();
-        Self { executors, _scheduler: scheduler, port: port.parse().unwrap() }
+        Self { executors, scheduler, port: port.parse().unwrap() }
     }
 
     /// With it, no step is small.
