@@ -24,7 +24,7 @@ pub(crate) enum Job {
     Type(Box<source::TypeJob>),
     Silver(Box<silver::SilverJob>),
     Model(Box<gold::ModelJob>),
-    Compare(gold::CompareJob),
+    Compare(Box<gold::CompareJob>),
 }
 
 /// All that every partition of a job has to be told.

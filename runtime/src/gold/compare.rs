@@ -128,7 +128,7 @@ impl Comparer {
         };
         let both = marked(before, true)?.union(marked(after, false)?.build()?)?.build()?;
         let most_keys = self.most_keys.min(MOST_KEYS_SENT) / Dispatch::partitions(before.bytes() + after.bytes());
-        let job = Job::Compare(CompareJob(Kind::Compare(Self { most_keys, ..self.clone() })));
+        let job = Job::Compare(Box::new(CompareJob(Kind::Compare(Self { most_keys, ..self.clone() }))));
         let arrangement = Arrangement { together: &together, ..Arrangement::default() };
         let Some(parts) = cluster.rows::<(Comparison, bool)>(job, &both, arrangement).await? else { return Ok(None) };
 
@@ -153,7 +153,7 @@ async fn find_on_cluster(
     comparison: &Comparison,
     table: &Snapshot,
 ) -> Result<RecordBatch> {
-    let job = Job::Compare(CompareJob(Kind::Find(comparison.clone(), folder.clone())));
+    let job = Job::Compare(Box::new(CompareJob(Kind::Find(comparison.clone(), folder.clone()))));
     match cluster.files(job, &table.scan()?.build()?, folder).await? {
         Some(files) => cluster.engine.collect(&table.with_files(files).scan()?.build()?).await,
         None => comparison.in_table(&cluster.engine, table, usize::MAX).await,
