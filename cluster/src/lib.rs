@@ -18,6 +18,7 @@ mod session;
 mod shapes;
 mod stores;
 mod warnings;
+mod windows;
 mod work;
 
 use std::fmt;

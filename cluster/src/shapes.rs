@@ -19,10 +19,11 @@ use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::union::{InterleaveExec, UnionExec};
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, Partitioning, PhysicalExpr};
 
+use crate::windows;
+
 /// In each of these a partition needs nothing from its neighbours that Ballista does not bring it.
-const SEPARABLE: [&str; 16] = [
+const SEPARABLE: [&str; 14] = [
     "AggregateExec",
-    "BoundedWindowAggExec",
     "CoalescePartitionsExec",
     "CooperativeExec",
     "CrossJoinExec",
@@ -36,7 +37,6 @@ const SEPARABLE: [&str; 16] = [
     "SortPreservingMergeExec",
     "UnionExec",
     "UnnestExec",
-    "WindowAggExec",
 ];
 
 /// Puts tables in memory in place of the leaves that make their own rows. Under a union, Ballista does that itself for
@@ -103,6 +103,9 @@ fn own_obstacle(node: &Arc<dyn ExecutionPlan>) -> Option<String> {
             Partitioning::Hash(keys, _) => unless(keys.iter().all(is_native), "a window is partitioned by a function"),
             _ => Some("its rows are spread by no key".to_owned()),
         }
+    } else if let Some(computed) = windows::of(node) {
+        let why = "a window has `ignore nulls` or `filter`, or runs against the order of another";
+        unless(computed.iter().all(windows::arrives_whole), why)
     } else if node.is::<RecursiveQueryExec>() {
         Some("it is recursive".to_owned())
     } else {

@@ -134,3 +134,27 @@ fn what_cannot_be_split_runs_on_the_driver_and_says_why() {
         .says("gold.f: heavy work stayed on this machine, as a window is partitioned by a function");
     assert_eq!(project.rows("select * from gold.f"), ["1|1", "2|2", "3|2"]);
 }
+
+#[test]
+fn a_window_is_sent_only_if_it_arrives_whole() {
+    let (cluster, project) = (Cluster::start(), Project::one_source());
+    project.write("in/2026-01-01.csv", "id,name,amount\n1,a,1\n2,a,\n3,a,3\n4,a,4\n");
+    let windows = [
+        ("plain", "lag(amount) over (W) + sum(amount) over (W) + max(amount) over (W rows 1 preceding)", true),
+        ("ignoring", "lag(amount) ignore nulls over (W)", false),
+        ("filtered", "sum(amount) filter (where id > 1) over (W)", false),
+        ("sliding", "sum(amount) filter (where id > 1) over (W rows 1 preceding)", false),
+        ("reversed", "lag(amount) over (W) + 10 * lag(id) over (partition by name order by id desc)", false),
+    ];
+    for (name, value, _) in windows {
+        let value = value.replace('W', "partition by name order by id");
+        let sql = format!("select id, cast({value} as int) as n from silver.t where sys_isactive");
+        let rest = "kind = 'fact'\nschema = { id = 'int', n = 'int' }\nwrite.key = ['id']";
+        project.write(&format!("gold/{name}.toml"), format!("{rest}\nmapping.sql = '{sql}'"));
+    }
+    let told = cluster.run(&project, "apply").stderr;
+    for (name, _, is_sent) in windows {
+        assert_eq!(!told.contains(&format!("gold.{name}: heavy work stayed")), is_sent, "{name}: {told}");
+    }
+    project.run("verify");
+}
