@@ -61,7 +61,7 @@ def measure(medal: Path, scale: float, shuffled: bool, scratch: Path) -> None:
         compare("first load, keys shuffled" if shuffled else "first load", "apply")
         if not shuffled:
             days.send(landing, 1)
-            compare("daily load", "run")
+            compare("first daily load", "run")
             compare("rebuild of the fact", "rebuild", "gold.factLines")
         print(f"scheduler {peak_mib(scheduler)} MiB, executors {max(map(peak_mib, executors))} MiB", flush=True)
     totals = {project.last_line_of(medal, "query", "--format", "csv", TOTALS) for project in projects}
