@@ -75,6 +75,8 @@ class Stream(threading.Thread):
         self.sent.append(time.monotonic())
         message = {"id": order, "shop": order % 50, "cents": self.cents[order]}
         self.producer.produce(self.topic, json.dumps(message), partition=0)
+        # Until its delivery report is taken, a message counts against the producer's queue.
+        self.producer.poll(0)
 
     def run(self) -> None:
         start = time.monotonic()
