@@ -19,7 +19,6 @@ use parking_lot::Mutex;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::functions::expressions;
 use super::worker::Brief;
 use super::{Cluster, Functions, Job, Outcome, Submission, wire};
 use crate::engine::Engine;
@@ -142,7 +141,7 @@ impl Dispatch {
             input = Arc::new(SortExec::new(order, input).with_preserve_partitioning(true));
         }
         let mut calls = Functions::default();
-        expressions(rows)?.iter().try_for_each(|expression| calls.add_calls_in(expression))?;
+        calls.add_calls_of(rows)?;
         let key_sets = calls.list.into_iter().filter(|function| KeySet::of_function(function).is_some()).collect();
         self.submit(job, input, &engine, functions, key_sets).await
     }

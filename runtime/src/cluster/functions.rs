@@ -42,7 +42,7 @@ impl Functions {
     }
 }
 
-pub(super) fn expressions(plan: &LogicalPlan) -> Result<Vec<Expr>> {
+fn expressions(plan: &LogicalPlan) -> Result<Vec<Expr>> {
     let mut found = Vec::new();
     plan.apply(|node| {
         found.extend(node.expressions());
