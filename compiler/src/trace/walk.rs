@@ -333,7 +333,7 @@ fn numbering(window: &Value) -> Option<Vec<TermId>> {
     Some(rank_partition(window)?.iter().flat_map(Value::leaves).chain([window]).map(|leaf| leaf.id).collect())
 }
 
-/// The partition of a row number or rank that a filter compares. Any comparison is taken for `= 1`.
+/// The partition of a row number or rank of which a filter keeps one value.
 fn first_of_each(condition: &Value) -> Option<Vec<Value>> {
     let partition = |test: &Value| {
         let (Shape::Operator(operator), [left, right]) = (&test.shape, test.args.as_slice()) else { return None };
