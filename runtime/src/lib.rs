@@ -43,6 +43,7 @@ mod table;
 mod time;
 pub mod upkeep;
 mod verify;
+mod warning;
 
 pub use error::{Error, Result};
 pub use lake::Lake;
@@ -52,3 +53,4 @@ pub use run::{Counts, Progress, Report, Request, Staged, Status, StepReport};
 pub use source::{Arrival, Contents, Verdict};
 pub use store::StoreError;
 pub use verify::{Breach, BreachKind, Verification};
+pub use warning::Warning;

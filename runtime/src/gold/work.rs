@@ -71,7 +71,7 @@ impl Gold {
         let revisions = |tables: &mut dyn Iterator<Item = &TableName>| {
             tables.map(|table| (table.clone(), self.run.revision(table))).collect()
         };
-        let mut cursor = Cursor { fingerprint: model.fingerprint.clone(), now: Some(self.now), ..Cursor::default() };
+        let mut cursor = Cursor { now: Some(self.now), ..Cursor::of(&model.fingerprint) };
         if matches!(model.write, Write::Upsert | Write::TruncateInsert) {
             cursor.inputs = revisions(&mut model.dependencies());
             return Ok((cursor, None));

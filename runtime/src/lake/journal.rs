@@ -14,6 +14,9 @@ use crate::{Error, Result};
 /// Raised whenever an older medal would misread a lake.
 pub(crate) const FORMAT_VERSION: u32 = 1;
 
+/// Raised whenever a release corrects a rule by which rows are derived. Older rows are then derived again, once.
+pub(crate) const EDITION: u32 = 1;
+
 /// Holds the number of a run that is known to be published. It only saves listing the journal.
 pub(super) const HEAD: &str = "head";
 
@@ -76,6 +79,8 @@ pub(crate) struct TableState {
 #[serde(default)]
 pub(crate) struct Cursor {
     pub fingerprint: String,
+    /// The [`EDITION`] of the rules that made them.
+    pub edition: u32,
     /// The revision of each table that it was made from.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub inputs: BTreeMap<TableName, String>,
@@ -88,6 +93,16 @@ pub(crate) struct Cursor {
     /// What a model's hidden columns hold.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub layout: String,
+}
+
+impl Cursor {
+    pub fn of(fingerprint: &str) -> Self {
+        Self { fingerprint: fingerprint.to_owned(), edition: EDITION, ..Self::default() }
+    }
+
+    pub fn is_outdated(&self) -> bool {
+        self.edition < EDITION
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

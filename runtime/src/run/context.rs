@@ -55,7 +55,7 @@ impl Run {
     /// What the table's rows reflect. `None` if they are to be derived again whatever that is.
     pub fn cursor(&self, table: &TableName) -> Option<&Cursor> {
         let trusted = !self.drifted.contains(table) && !self.request.rebuild.contains(table);
-        self.lake.state(table).filter(|_| trusted).map(|state| &state.cursor)
+        self.lake.state(table).filter(|_| trusted).map(|state| &state.cursor).filter(|cursor| !cursor.is_outdated())
     }
 
     /// For a table that is not brought up to date from its cursor. `None` if it is new.
@@ -64,6 +64,7 @@ impl Run {
             None => return None,
             Some(_) if self.drifted.contains(table) => "something other than medal changed it",
             Some(_) if self.request.rebuild.contains(table) => "a rebuild was asked for",
+            Some(state) if state.cursor.is_outdated() => "an earlier release of medal made it, and could be wrong",
             Some(_) => "its source is derived again",
         };
         Some(why.to_owned())

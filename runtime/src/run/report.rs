@@ -8,7 +8,7 @@ use medal_plan::{Plan, TableName};
 use serde::{Deserialize, Serialize};
 
 use crate::cluster::ClusterWork;
-use crate::{Arrival, Verdict};
+use crate::{Arrival, Verdict, Warning};
 
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -139,6 +139,10 @@ impl StepReport {
             elapsed,
             cluster,
         }
+    }
+
+    pub(crate) fn warn(&mut self, warning: Warning) {
+        self.warnings.push(warning.to_string());
     }
 
     pub(crate) fn not_done(table: &TableName, status: Status, why: String) -> Self {

@@ -40,8 +40,8 @@ pub(crate) async fn run_source(run: Arc<Run>, source: Arc<Source>, known: Vec<Ar
     let [bronze, quarantine, silver] =
         [Layer::Bronze, Layer::Quarantine, Layer::Silver].map(|layer| source.table(layer));
     let (lent, inputs) = run.upstream_arrivals(&source);
-    let bronze_cursor = Cursor { fingerprint: source.bronze_fingerprint.clone(), inputs, ..Cursor::default() };
-    let silver_cursor = Cursor { fingerprint: source.silver_fingerprint.clone(), ..Cursor::default() };
+    let bronze_cursor = Cursor { inputs, ..Cursor::of(&source.bronze_fingerprint) };
+    let silver_cursor = Cursor::of(&source.silver_fingerprint);
     let retype = [&bronze, &quarantine].into_iter().any(|table| run.cursor(table) != Some(&bronze_cursor));
     let rebuild = retype || run.cursor(&silver) != Some(&silver_cursor);
 
