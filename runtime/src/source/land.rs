@@ -17,7 +17,7 @@ use crate::lake::REQUESTS_AT_ONCE;
 use crate::run::Run;
 use crate::store::Folder;
 use crate::time::{END, START, whole_seconds};
-use crate::{Error, Result, extract};
+use crate::{Error, Result, Warning, extract};
 
 /// A new arrival's id, and the local copy of its file.
 pub(super) type Landed = (i64, LocalCopy);
@@ -43,7 +43,12 @@ struct Found {
 }
 
 /// Adds the new arrivals, unread and held, to `arrivals`.
-pub(super) async fn land(run: &Run, source: &Source, arrivals: &mut Vec<Arrival>) -> Result<Vec<Landed>> {
+pub(super) async fn land(
+    run: &Run,
+    source: &Source,
+    arrivals: &mut Vec<Arrival>,
+    _warnings: &mut Vec<Warning>,
+) -> Result<Vec<Landed>> {
     let mut new = match &source.origin {
         Origin::Files(files) => new_files(run, source, files, arrivals).await?,
         Origin::Database(database) => pull(run, source, &database.table, arrivals).await?,

@@ -47,15 +47,23 @@ pub(crate) async fn run_source(run: Arc<Run>, source: Arc<Source>, known: Vec<Ar
 
     let mut arrivals = lent.filter(|_| retype).map_or_else(|| known.clone(), <[_]>::to_vec);
     let lands = run.request.land || run.request.land_first && known.is_empty();
-    let landed = if lands && lent.is_none() { land::land(&run, &source, &mut arrivals).await? } else { Vec::new() };
+    let (mut landed, mut on_landing) = (Vec::new(), Vec::new());
+    if lands && lent.is_none() {
+        landed = land::land(&run, &source, &mut arrivals, &mut on_landing).await?;
+    }
+    let with_warnings = |report: Option<StepReport>| {
+        let mut report = report.or_else(|| (!on_landing.is_empty()).then(|| StepReport::new(&bronze)))?;
+        on_landing.iter().for_each(|warning| report.warn(warning.clone()));
+        Some(run.finished(report, started))
+    };
     let decided = judge::apply_decisions(&mut arrivals, &run.decisions);
     if !rebuild && !decided && arrivals.iter().all(|arrival| arrival.verdict != Verdict::Held) {
-        return Ok(SourceResult { arrivals, ..SourceResult::default() });
+        return Ok(SourceResult { arrivals, reports: Vec::from_iter(with_warnings(None)), ..SourceResult::default() });
     }
 
     run.progress.started(&bronze);
     let typed = bronze::update(&run, &source, &mut arrivals, landed, retype).await?;
-    let mut reports = Vec::from_iter(typed.report.map(|report| run.finished(report, started)));
+    let mut reports = Vec::from_iter(with_warnings(typed.report));
 
     let started = Instant::now();
     run.progress.started(&silver);
