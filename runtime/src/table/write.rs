@@ -9,8 +9,8 @@ use futures::future::{BoxFuture, FutureExt, try_join_all};
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_writer::ArrowWriterOptions;
 use parquet::basic::{Compression, Encoding};
-use parquet::file::metadata::ParquetMetaData;
-use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use parquet::file::metadata::{KeyValue, ParquetMetaData};
+use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPropertiesBuilder};
 use parquet::schema::types::ColumnPath;
 
 use super::{DataFile, FileStats, Snapshot};
@@ -118,9 +118,16 @@ impl DataFile {
     pub const OWN_PREFIX: &str = "medal-";
 }
 
+/// Spark 3 refuses dates before 1582 and times before 1900 in a file that does not say which calendar it uses. It takes
+/// the proleptic one from this key, if that sorts at or after "3.1.0" and no `org.apache.spark.legacy…` key is beside it.
+pub(super) fn with_footer() -> WriterPropertiesBuilder {
+    let calendar = KeyValue::new("org.apache.spark.version".to_owned(), "3.5.0".to_owned());
+    WriterProperties::builder().set_key_value_metadata(Some(vec![calendar]))
+}
+
 /// Chooses each column's encoding from a sample, since building a dictionary that is then abandoned costs the most.
 fn properties(schema: &Schema, sample: Option<&RecordBatch>) -> WriterProperties {
-    let mut properties = WriterProperties::builder()
+    let mut properties = with_footer()
         .set_compression(Compression::SNAPPY)
         .set_statistics_enabled(EnabledStatistics::Chunk)
         .set_offset_index_disabled(true)
