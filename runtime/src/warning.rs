@@ -17,11 +17,19 @@ pub struct Warning {
     pub example: Option<String>,
     /// The setting or command that bears on it.
     pub help: String,
+    #[serde(skip)]
+    pub(crate) is_rechecked: bool,
 }
 
 impl Warning {
     pub(crate) fn new(code: &str, count: u64, what: impl Into<String>, help: impl Into<String>) -> Self {
-        Self { code: code.to_owned(), count, what: what.into(), example: None, help: help.into() }
+        Self { code: code.to_owned(), count, what: what.into(), example: None, help: help.into(), is_rechecked: false }
+    }
+
+    /// For what every look for arrivals finds again while it holds, such as a file that waits. It stands until a look
+    /// no longer finds it, where any other warning stands until its table's next step.
+    pub(crate) fn rechecked(self) -> Self {
+        Self { is_rechecked: true, ..self }
     }
 
     pub(crate) fn such_as(self, example: impl Into<String>) -> Self {
