@@ -79,6 +79,9 @@ pub struct Contents {
     /// It is a file of `[history]`, and no extract.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub imported: bool,
+    /// It has no header, so it has every declared column, and `columns` holds just those that some record named.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub sparse: bool,
 }
 
 impl Arrival {
@@ -113,6 +116,7 @@ impl Contents {
         self.snapshot_reads |= piece.snapshot_reads;
         self.truncates |= piece.truncates;
         self.erased |= piece.erased;
+        self.sparse |= piece.sparse;
     }
 
     pub(super) fn widen_clock(&mut self, span: Option<(Micros, Micros)>) {

@@ -9,10 +9,10 @@ use calamine::{DataRef, Reader, SheetType, SheetVisible, Xlsx};
 use chrono::NaiveTime;
 
 use super::{Chunk, Chunks, guarded, header};
-use crate::read::bytes::SharedFile;
-use crate::read::columns::{CellsBuilder, Untyped};
-use crate::read::rules::{Heading, Rules};
-use crate::read::{Unreadable, limits};
+use crate::bytes::SharedFile;
+use crate::columns::{CellsBuilder, Untyped};
+use crate::rules::{Heading, Rules};
+use crate::{Unreadable, limits};
 
 const NAME: &str = "an .xlsx workbook";
 

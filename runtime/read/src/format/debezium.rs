@@ -8,9 +8,9 @@ use medal_plan::system;
 use super::debezium_value::{self, Encodings};
 use super::json::{Field, Table};
 use super::json_value::{self, JsonError, Member, Scalar, member};
-use crate::read::Unreadable;
-use crate::read::columns::{Column, Records, Untyped, Values};
-use crate::read::rules::{Heading, Rules};
+use crate::Unreadable;
+use crate::columns::{Column, Records, Untyped, Values};
+use crate::rules::{Heading, Rules};
 
 #[derive(Debug, thiserror::Error)]
 enum BadEvent {

@@ -55,7 +55,8 @@ pub fn judge(mut untyped: Untyped, rules: &Rules, survey: &Survey) -> Result<Par
     rejects.extend(judge.rejects()?);
     rejects.sort_by_key(|reject| reject.row);
     let batch = judge.accepted()?;
-    Ok(Parsed { schema: batch.schema(), records: Vec::from_iter((batch.num_rows() > 0).then_some(batch)), rejects })
+    let (schema, is_sparse) = (batch.schema(), untyped.is_sparse && !rules.is_debezium);
+    Ok(Parsed { schema, records: Vec::from_iter((batch.num_rows() > 0).then_some(batch)), rejects, is_sparse })
 }
 
 impl Judge<'_> {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, ArrayRef};
 use datafusion::arrow::compute::concat;
+use datafusion::arrow::row::{RowConverter, SortField};
 use indexmap::IndexMap;
 use itertools::Itertools;
 use medal_plan::Reading;
@@ -16,7 +17,6 @@ use super::format::File;
 use super::rules::{Rules, folded};
 use super::typing::guess::{Guesser, has_decimal_comma};
 use crate::draft::{Draft, DraftColumn};
-use crate::table::KeySet;
 
 const SAMPLE_ROWS: usize = 50_000;
 /// A key is sought among this many columns.
@@ -86,8 +86,10 @@ impl Sample {
         let mut choices =
             named.into_iter().powerset().skip(1).chain(all.iter().take(KEY_CANDIDATES).powerset().skip(1));
         let is_unique = |parts: &Vec<&(String, ArrayRef)>| {
-            let keys = KeySet::new(parts.iter().map(|(_, values)| Arc::clone(values)).collect());
-            keys.is_ok_and(|keys| keys.len() == self.latest_rows)
+            let parts = parts.iter().map(|(_, values)| Arc::clone(values)).collect_vec();
+            let converter =
+                RowConverter::new(parts.iter().map(|part| SortField::new(part.data_type().clone())).collect());
+            converter.and_then(|converter| converter.convert_columns(&parts)).is_ok_and(|keys| keys.iter().all_unique())
         };
         choices.find(is_unique).into_iter().flatten().map(|(name, _)| name.clone()).collect()
     }

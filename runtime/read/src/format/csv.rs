@@ -8,10 +8,10 @@ use std::sync::Arc;
 use memchr::{memchr, memchr2, memchr3};
 
 use super::{Chunk, Chunks, gather, header};
-use crate::read::bytes::Text;
-use crate::read::columns::{CellsBuilder, Records, Untyped};
-use crate::read::rules::{Heading, Rules};
-use crate::read::{Unreadable, limits};
+use crate::bytes::Text;
+use crate::columns::{CellsBuilder, Records, Untyped};
+use crate::rules::{Heading, Rules};
+use crate::{Unreadable, limits};
 
 const DELIMITERS: [char; 4] = [',', ';', '\t', '|'];
 /// The header is sought in at most this much text.

@@ -1,14 +1,13 @@
 //! Guesses a column's type: the first that loses nothing of any sampled value.
 
 use datafusion::arrow::array::Array;
-use datafusion::arrow::datatypes::DataType;
+use datafusion::arrow::datatypes::{DataType, TimeUnit};
 use itertools::Itertools;
 
 use super::{Habits, Style, TimeFormat, from_text, storable};
+use crate::columns::{Cells, Values};
 use crate::draft::DraftColumn;
-use crate::read::columns::{Cells, Values};
-use crate::read::rules::Rules;
-use crate::time::timestamp_type;
+use crate::rules::Rules;
 
 const FROM_VALUES: &str = "from the values";
 
@@ -93,7 +92,8 @@ impl Guesser<'_> {
         } else {
             None
         };
-        let time = if texts(pieces).any(|text| text.contains(':')) { timestamp_type() } else { DataType::Date32 };
+        let timestamp = DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into()));
+        let time = if texts(pieces).any(|text| text.contains(':')) { timestamp } else { DataType::Date32 };
         number.or_else(|| first_fit(&[time])).map_or(text(FROM_VALUES), |data_type| (data_type, None, FROM_VALUES))
     }
 }

@@ -1,4 +1,4 @@
-//! Turns one landed file into typed records and rejects.
+//! Turns one landed file into typed records and rejects. It knows no lake, so the compiler can use it too.
 //!
 //! ```text
 //! file ─▶ open ─▶ pieces ─▶ parse ─▶ untyped columns ─▶ typed columns ─▶ records and rejects
@@ -10,16 +10,19 @@
 
 mod bytes;
 mod columns;
+mod draft;
 mod error;
 mod format;
 mod judge;
 mod limits;
 mod render;
 mod rules;
-pub(crate) mod sample;
+mod sample;
 mod survey;
+#[cfg(any(test, feature = "testing"))]
+pub mod testing;
 #[cfg(test)]
-pub(crate) mod tests;
+mod tests;
 mod typing;
 
 use std::collections::BTreeMap;
@@ -32,13 +35,15 @@ use medal_plan::{Source, system};
 
 use self::bytes::SharedFile;
 use self::columns::{Column, Untyped, Values};
+pub use self::draft::{Draft, DraftColumn};
 pub use self::error::Unreadable;
 use self::format::{Chunk, Chunks};
 pub use self::render::row_text;
 use self::rules::Rules;
-pub(crate) use self::rules::is_dropped;
+pub use self::rules::is_dropped;
+pub use self::sample::Sample;
 use self::survey::Survey;
-pub(crate) use self::typing::storable;
+pub use self::typing::storable;
 
 /// A file to read.
 pub struct Input<'a> {
@@ -74,6 +79,8 @@ pub struct Parsed {
     pub rejects: Vec<Reject>,
     /// The columns that this piece has, then `_row`.
     pub schema: SchemaRef,
+    /// Records name their own fields, so a declared column that is not in `schema` is null, and not absent.
+    pub is_sparse: bool,
 }
 
 /// A record for quarantine.

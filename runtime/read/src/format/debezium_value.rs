@@ -8,8 +8,8 @@ use datafusion::arrow::datatypes::{DataType, i256};
 use serde_json::Value;
 
 use super::json_value::{self, JsonError, Scalar, member};
-use crate::read::render::quoted;
-use crate::read::rules::Rules;
+use crate::render::quoted;
+use crate::rules::Rules;
 
 const PLACEHOLDER: &str = "__debezium_unavailable_value";
 const PLACEHOLDER_BASE64: &str = "X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ==";

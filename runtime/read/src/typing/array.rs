@@ -9,8 +9,8 @@ use datafusion::arrow::datatypes::{DataType, Field, Int64Type, TimeUnit, Timesta
 use datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
 
 use super::{Fault, Problem, Style, Typed, from_text};
-use crate::read::columns::Cells;
-use crate::read::{Unreadable, render};
+use crate::columns::Cells;
+use crate::{Unreadable, render};
 
 pub fn from_array(values: &ArrayRef, to: &DataType, style: &Style) -> Result<Typed, Unreadable> {
     let faultless = |values| Ok(Typed { values, faults: Vec::new() });

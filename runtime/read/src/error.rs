@@ -70,7 +70,7 @@ pub enum Unreadable {
 }
 
 impl Unreadable {
-    pub(super) fn damaged(format: &'static str, cause: impl ToString) -> Self {
+    pub(crate) fn damaged(format: &'static str, cause: impl ToString) -> Self {
         Self::Damaged { format, cause: cause.to_string() }
     }
 }

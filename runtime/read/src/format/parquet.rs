@@ -16,10 +16,10 @@ use parquet::file::reader::{ChunkReader, Length};
 use parquet::schema::types::ColumnDescPtr;
 
 use super::{Chunk, Chunks};
-use crate::read::bytes::SharedFile;
-use crate::read::columns::{Column, Untyped, Values};
-use crate::read::rules::{Heading, Rules};
-use crate::read::{Unreadable, limits};
+use crate::bytes::SharedFile;
+use crate::columns::{Column, Untyped, Values};
+use crate::rules::{Heading, Rules};
+use crate::{Unreadable, limits};
 
 struct Layout {
     file: SharedFile,

@@ -7,10 +7,10 @@ use datafusion::arrow::buffer::{NullBuffer, OffsetBuffer};
 use datafusion::arrow::datatypes::{DataType, FieldRef, Fields};
 
 use super::{Fault, Problem, TextColumn, Typed, from_text};
-use crate::read::Unreadable;
-use crate::read::columns::CellsBuilder;
-use crate::read::format::json_value::{self, Member, Scalar};
-use crate::read::rules::folded;
+use crate::Unreadable;
+use crate::columns::CellsBuilder;
+use crate::format::json_value::{self, Member, Scalar};
+use crate::rules::folded;
 
 pub(super) fn structs(column: &TextColumn, fields: &Fields) -> Result<Typed, Unreadable> {
     let names: Vec<String> = fields.iter().map(|field| folded(field.name())).collect();

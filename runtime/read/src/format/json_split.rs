@@ -3,9 +3,9 @@
 use serde::de::IgnoredAny;
 
 use super::json_value;
-use crate::read::Unreadable;
-use crate::read::bytes::Text;
-use crate::read::columns::Records;
+use crate::Unreadable;
+use crate::bytes::Text;
+use crate::columns::Records;
 
 pub struct Splitter {
     text: Text,
@@ -99,7 +99,7 @@ impl Splitter {
             _ if open == Open::Records => records.push(self.value()?),
             Some(b'[') if is_at_records => self.enter(Open::Records),
             Some(b'{') if is_at_records => records.push(self.value()?),
-            Some(b'{' | b'[') if self.open.len() >= crate::read::limits::JSON_DEPTH => drop(self.value()?),
+            Some(b'{' | b'[') if self.open.len() >= crate::limits::JSON_DEPTH => drop(self.value()?),
             Some(b'{') => self.enter(if is_on_path { Open::Object } else { Open::OtherObject }),
             Some(b'[') => self.enter(Open::OtherArray),
             _ => return self.value().map(drop),

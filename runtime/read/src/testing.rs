@@ -1,23 +1,15 @@
-//! Every file here is read at several piece sizes, which must agree.
-
-mod csv;
-mod debezium;
-mod excel;
-mod fuzz;
-mod json;
-mod parquet;
-mod values;
+//! What the tests of this crate share with those of the crates that land files for it.
+#![allow(clippy::unwrap_used, reason = "a helper that fails is a test that fails")]
 
 use std::collections::BTreeMap;
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use datafusion::arrow::array::AsArray;
 use datafusion::arrow::datatypes::Int64Type;
 use medal_plan::{About, AsOf, Files, Limits, Load, Origin, Reading, Source, SourceColumn, Versioning};
-use serde_json::{Map, Value};
 
-use super::{Input, Parsed, Reject, Unreadable, open, row_text};
+use crate::{Input, Parsed, Reject, Unreadable, open, row_text};
 
 /// A source from `name type` pairs, parted by semicolons. A `*` before a name puts it in the key.
 pub fn source(columns: &str) -> Source {
@@ -48,10 +40,6 @@ pub fn source(columns: &str) -> Source {
     }
 }
 
-fn orders() -> Source {
-    source("*id int; name string; amount decimal(9,2)")
-}
-
 #[derive(Debug, Default, PartialEq)]
 pub struct Outcome {
     /// Each record as JSON, without its nulls and with its names sorted, since pieces differ in both.
@@ -63,7 +51,7 @@ pub struct Outcome {
 }
 
 impl Outcome {
-    fn add(&mut self, parsed: Parsed) {
+    pub fn add(&mut self, parsed: Parsed) {
         for field in parsed.schema.fields() {
             self.types.insert(field.name().to_lowercase(), medal_sql::type_name(field.data_type()));
         }
@@ -82,7 +70,7 @@ impl Outcome {
         self.rejects.extend(parsed.rejects);
     }
 
-    fn reasons(&self) -> Vec<&str> {
+    pub fn reasons(&self) -> Vec<&str> {
         self.rejects.iter().map(|reject| reject.reason.as_str()).collect()
     }
 }
@@ -96,51 +84,7 @@ pub fn read_file(source: &Source, name: &str, file: &Path, piece_rows: usize) ->
     Ok(outcome)
 }
 
-fn try_read(source: &Source, name: &str, bytes: impl AsRef<[u8]>) -> Result<Outcome, String> {
-    let file = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&file, &bytes).unwrap();
-    let read = |rows| read_file(source, name, file.path(), rows).map_err(|error| error.to_string());
-    let whole = read(10_000);
-    for rows in [1, 3].into_iter().filter(|_| bytes.as_ref().len() < 100_000) {
-        // A file may have two faults, and which is met first depends on the cut.
-        assert_eq!(read(rows).ok().as_ref(), whole.as_ref().ok(), "{:?}", String::from_utf8_lossy(bytes.as_ref()));
-    }
-    whole
-}
-
-#[track_caller]
-fn read(source: &Source, name: &str, bytes: impl AsRef<[u8]>) -> Outcome {
-    try_read(source, name, bytes).unwrap()
-}
-
-#[track_caller]
-fn assert_unreadable(source: &Source, name: &str, bytes: impl AsRef<[u8]>, words: &str) {
-    let error = try_read(source, name, bytes).unwrap_err();
-    assert!(error.contains(words), "{error}");
-}
-
-fn gzip(bytes: impl AsRef<[u8]>) -> Vec<u8> {
-    let mut packed = Vec::new();
-    std::io::copy(&mut flate2::read::GzEncoder::new(bytes.as_ref(), flate2::Compression::fast()), &mut packed).unwrap();
-    packed
-}
-
 /// Says, past the test runner's capture, why a test does not run.
 pub fn skip(why: &str) {
     writeln!(std::io::stderr(), "skipped {}: {why}", std::thread::current().name().unwrap_or_default()).unwrap();
-}
-
-/// A folder of public data, which is kept beside the repository and not in it.
-fn shared_data(name: &str) -> Option<PathBuf> {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/data").join(name);
-    if !folder.is_dir() {
-        skip(&format!("there is no ../shared/data/{name}"));
-    }
-    Some(folder).filter(|folder| folder.is_dir())
-}
-
-fn as_row(object: &Map<String, Value>) -> String {
-    let present = object.iter().filter(|(_, value)| *value != "");
-    let sorted: BTreeMap<_, _> = present.map(|(name, value)| (name.to_lowercase(), value)).collect();
-    itertools::join(sorted.iter().map(|(name, value)| format!("{name}={value}")), " ")
 }

@@ -7,8 +7,8 @@ use serde::Deserialize;
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use crate::read::limits;
-use crate::read::render::quoted;
+use crate::limits;
+use crate::render::quoted;
 
 /// A name, and its value as JSON text.
 pub type Member<'a> = (Cow<'a, str>, &'a str);

@@ -9,7 +9,7 @@ use datafusion::arrow::array::*;
 use datafusion::arrow::datatypes::{Int32Type, Int64Type};
 
 use super::*;
-use crate::read::retype;
+use crate::retype;
 
 pub fn file(columns: Vec<(&str, ArrayRef)>, group_rows: usize) -> Vec<u8> {
     let batch = RecordBatch::try_from_iter(columns).unwrap();

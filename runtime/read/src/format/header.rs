@@ -4,10 +4,10 @@ use std::collections::HashSet;
 
 use datafusion::arrow::array::Array;
 
-use crate::read::Unreadable;
-use crate::read::columns::{CellsBuilder, Column, Values};
-use crate::read::limits;
-use crate::read::rules::{Heading, Rules, unspaced};
+use crate::Unreadable;
+use crate::columns::{CellsBuilder, Column, Values};
+use crate::limits;
+use crate::rules::{Heading, Rules, unspaced};
 
 /// How much a row looks like the header.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

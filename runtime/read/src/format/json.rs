@@ -9,10 +9,10 @@ use parking_lot::Mutex;
 use super::json_split::Splitter;
 use super::json_value::{self, JsonError, Scalar};
 use super::{Chunk, Chunks, debezium, gather};
-use crate::read::bytes::Text;
-use crate::read::columns::{CellsBuilder, Column, Records, Untyped, Values};
-use crate::read::rules::{Heading, Rules, folded};
-use crate::read::{Unreadable, limits};
+use crate::bytes::Text;
+use crate::columns::{CellsBuilder, Column, Records, Untyped, Values};
+use crate::rules::{Heading, Rules, folded};
+use crate::{Unreadable, limits};
 
 /// Every column has a cell for every record, however few name it, so this bounds the memory of a sparse piece.
 const MOST_PIECE_ROWS: usize = 16_384;
