@@ -6,7 +6,7 @@ use std::ops::Range;
 use sqlparser::dialect::DatabricksDialect;
 use sqlparser::tokenizer::{Token, Tokenizer};
 
-const CLAUSES: [&str; 22] = [
+pub const CLAUSES: [&str; 22] = [
     "from",
     "where",
     "group",
@@ -55,19 +55,23 @@ impl Piece {
     }
 }
 
-struct Word<'a> {
-    written: &'a str,
+pub struct Word<'a> {
+    pub written: &'a str,
     /// Lower-cased, for a name or a keyword.
     name: Option<String>,
-    span: Range<usize>,
+    pub span: Range<usize>,
 }
 
 impl Word<'_> {
-    fn is(&self, text: &str) -> bool {
+    pub fn is_name(&self) -> bool {
+        self.name.is_some()
+    }
+
+    pub fn is(&self, text: &str) -> bool {
         self.written.eq_ignore_ascii_case(text)
     }
 
-    fn is_any(&self, texts: &[&str]) -> bool {
+    pub fn is_any(&self, texts: &[&str]) -> bool {
         texts.iter().any(|text| self.is(text))
     }
 }
@@ -86,7 +90,7 @@ pub fn pieces(sql: &str) -> Vec<Piece> {
     pieces
 }
 
-fn words(sql: &str) -> Vec<Word<'_>> {
+pub fn words(sql: &str) -> Vec<Word<'_>> {
     let tokens = Tokenizer::new(&DatabricksDialect {}, sql).tokenize_with_location().unwrap_or_default();
     let (mut letters, mut line, mut column) = (sql.char_indices().peekable(), 1, 1);
     let mut offset_of = |place: sqlparser::tokenizer::Location| {

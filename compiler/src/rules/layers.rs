@@ -1,14 +1,14 @@
 //! `logic-in-silver`, `aggregate-reads-silver` and `deleted-rows`: what each sort of table may read, and how.
 
 use itertools::Itertools;
-use medal_plan::system::IS_DELETED;
+use medal_plan::system::{IS_ACTIVE, IS_DELETED};
 use medal_plan::{Kind, Layer};
 use medal_sql::TableUse;
 
 use super::Subject;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::lower::ModelDraft;
-use crate::trace::{ColumnId, Flow};
+use crate::trace::{ColumnId, Flow, Role, Trace};
 
 /// These need only the names of the tables, and so are found even where the mapping does not compile.
 pub fn placement(draft: &ModelDraft, reads: &[TableUse]) -> Vec<Diagnostic> {
@@ -38,10 +38,33 @@ pub fn deleted_rows(subject: &Subject, flow: &Flow) -> Vec<Diagnostic> {
     careless
         .unique_by(|(_, table)| &table.name)
         .map(|(scan, table)| {
-            let message = format!("{} keeps its deleted rows, and this mapping counts them", table.name);
-            let help =
-                format!("add `and not {IS_DELETED}`, or set `deleted-rows = \"allow\"` under `[rules]` if they count");
+            let (test, allow) = (format!("`and not {}{IS_DELETED}`", subject.qualifier(scan)), "set `deleted-rows = \"allow\"` under `[rules]`");
+            let (message, help) = if is_lookup(subject.trace, scan) {
+                let help = format!(
+                    "if a deleted row should still give its last values, {allow}. If it should give none, add {test} to \
+                     the `on` of a `left join`: in `where`, or in an inner join, that drops the rows which look it up"
+                );
+                (format!("{} keeps its deleted rows, and this mapping looks them up", table.name), help)
+            } else {
+                let help = format!("add {test} beside its window or `{IS_ACTIVE}`, or {allow} if they count");
+                (format!("{} keeps its deleted rows, and this mapping counts them", table.name), help)
+            };
             subject.at_scan(Code::DeletedRows, scan, message).help(help)
         })
         .collect()
+}
+
+/// Whether other rows are joined to this table by its whole key. Where that holds of every table, the first gives the rows.
+fn is_lookup(trace: &Trace, scan: usize) -> bool {
+    let parts = trace.conditions.iter().filter(|condition| matches!(condition.role, Role::Join | Role::Filter));
+    let links = parts.flat_map(|condition| condition.value.conjuncts()).filter_map(|part| {
+        let columns = part.leaves().into_iter().filter_map(|leaf| trace.column(leaf)).collect_vec();
+        (!columns.iter().map(|(scan, _)| scan).all_equal()).then_some(columns)
+    });
+    let joined = links.flatten().collect_vec();
+    let is_joined_by_key = |scan: usize| {
+        let key = &trace.scans[scan].table.key;
+        !key.is_empty() && key.iter().all(|part| joined.contains(&(scan, part.as_str())))
+    };
+    is_joined_by_key(scan) && (scan > 0 || !(1..trace.scans.len()).all(is_joined_by_key))
 }

@@ -1,5 +1,6 @@
 //! The rules that keep the layers apart and the numbers right. Each has a level that a project or manifest can set.
 
+mod half_open;
 mod keys;
 mod layers;
 mod privacy;
@@ -18,7 +19,7 @@ use crate::check::table_of;
 use crate::diagnostic::{Code, Diagnostic, Severity};
 use crate::manifest::{Level, RulesSection, SqlPlace};
 use crate::outline;
-use crate::trace::{Flow, Trace, Value};
+use crate::trace::{Flow, Scan, Trace, Value};
 
 /// Whether a level can be set for this code. The others are always errors.
 pub fn is_rule(code: Code) -> bool {
@@ -95,8 +96,18 @@ impl Subject<'_> {
         self.place.error(code, self.use_of(scan).map(|used| used.span.clone()), message)
     }
 
+    fn sql(&self) -> Option<&str> {
+        if let Mapping::Sql(sql) = &self.model.mapping { Some(sql) } else { None }
+    }
+
     fn place_of(&self, column: &str) -> Option<Range<usize>> {
-        let Mapping::Sql(sql) = &self.model.mapping else { return None };
-        outline::place_of(sql, column)
+        outline::place_of(self.sql()?, column)
+    }
+
+    /// What goes before the name of a scan's column, such as `c.`.
+    fn qualifier(&self, scan: usize) -> String {
+        let Scan { table, aliases } = &self.trace.scans[scan];
+        let name = aliases.first().or((self.trace.scans.len() > 1).then_some(&table.name.name));
+        name.map_or(String::new(), |name| format!("{name}."))
     }
 }

@@ -6,7 +6,7 @@ use datafusion::common::ScalarValue;
 use datafusion::logical_expr::Operator;
 use medal_plan::system::{IS_ACTIVE, VALID_FROM, VALID_TO, VERSION_KEY};
 
-use super::Subject;
+use super::{Subject, half_open};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::trace::{Shape, TermId, Trace, Value};
 
@@ -65,18 +65,24 @@ pub fn check(subject: &Subject) -> Vec<Diagnostic> {
         let conditions = trace.conditions.iter().filter(|condition| condition.restricts.contains(&index));
         let bounds = conditions.map(|condition| reader.bounds(&condition.value)).fold(Bounds::default(), Bounds::and);
         let (table, used) = (&scan.table.name, subject.use_of(index));
-        let alias = scan.aliases.first().map_or(String::new(), |alias| format!("{alias}."));
-        let window = format!("`{alias}{VALID_FROM} <= @loaddatetime and @loaddatetime < {alias}{VALID_TO}`");
+        let alias = subject.qualifier(index);
+        let window = |time: &str| format!("`{alias}{VALID_FROM} <= {time} and {time} < {alias}{VALID_TO}`");
+        let at_own_time = format!("write {}, where `t` is the time that it already compares", window("t"));
         if let Some(span) = bounds.closed.first() {
+            let mended = subject.sql().zip(span.as_ref()).and_then(|(sql, span)| half_open::mended(sql, span));
+            let help = mended.map_or(at_own_time, |mended| format!("write `{mended}` in place of this comparison"));
             let span = span.clone().or(used.map(|used| used.span.clone()));
             let message = format!("this window on {table} includes its end, so a row counts twice when it changes");
-            found.push(subject.place.error(Code::ClosedWindow, span, message).help(format!("write {window}")));
+            found.push(subject.place.error(Code::ClosedWindow, span, message).help(help));
         } else if !bounds.is_window() && !reader.has_measures_with_windows() {
             let message =
                 format!("{table} is read with no half-open window, so not exactly one version of a row counts");
+            let mend = match bounds.starts.is_empty() && bounds.ends.is_empty() {
+                true => format!("add {}, or `{alias}{IS_ACTIVE}`, to its `where` or `on`", window("@loaddatetime")),
+                false => at_own_time,
+            };
             let help = format!(
-                "add {window}, or `{alias}{IS_ACTIVE}`, to its `where` or `on`. \
-                 To read all of history, set `missing-window = \"allow\"` under this manifest's `[rules]`"
+                "{mend}. To read all of history, set `missing-window = \"allow\"` under this manifest's `[rules]`"
             );
             found.push(subject.at_scan(Code::MissingWindow, index, message).help(help));
         }

@@ -227,6 +227,62 @@ fn deletes_matter_to_facts() {
     );
 }
 
+fn help(kind: &str, sql: &str) -> String {
+    let found = shop().mapping(kind, sql).compile().diagnostics;
+    assert_eq!(found.len(), 1, "{sql}\n{}", render(&found));
+    found[0].help.clone().unwrap()
+}
+
+#[test]
+fn the_help_for_a_closed_window_changes_only_its_end() {
+    let sql = |window: &str| {
+        format!(
+            "select concat(doc, line) K, c.name V from silver.sale s left join silver.customer c \
+             on c.id = s.customer and {window} where s.sys_isactive"
+        )
+    };
+    for (start, closed, mended) in [
+        ("", "s.day between c.sys_validfrom and c.sys_validto", "c.sys_validfrom <= s.day and s.day < c.sys_validto"),
+        (
+            "",
+            "date_add(s.day, 1) BETWEEN date(c.sys_validfrom)\n  AND cast(c.sys_validto as date)",
+            "date(c.sys_validfrom) <= date_add(s.day, 1) and date_add(s.day, 1) < cast(c.sys_validto as date)",
+        ),
+        (
+            "c.sys_validfrom <= s.day and ",
+            "s.day <= coalesce(c.sys_validto, '9999-12-31')",
+            "s.day < coalesce(c.sys_validto, '9999-12-31')",
+        ),
+        (
+            "c.sys_validfrom < last_day(s.day) and ",
+            "c.sys_validto >= trunc(s.day, 'MM')",
+            "c.sys_validto > trunc(s.day, 'MM')",
+        ),
+    ] {
+        let help = help("dimension", &sql(&format!("{start}{closed}")));
+        assert_eq!(help, format!("write `{mended}` in place of this comparison"));
+        assert!(!shop().mapping("dimension", &sql(&format!("{start}{mended}"))).codes().join(" ").contains("window"));
+    }
+    for window in [
+        "c.sys_validfrom <= s.day and not (s.day > c.sys_validto)",
+        "case when line = 1 then s.day end between c.sys_validfrom and c.sys_validto",
+    ] {
+        assert!(help("dimension", &sql(window)).contains("where `t` is the time that it already compares"), "{window}");
+    }
+}
+
+#[test]
+fn the_help_for_deleted_rows_keeps_the_facts_that_look_one_up() {
+    for from in ["silver.sale s left join silver.customer c", "silver.customer c join silver.sale s"] {
+        let sql = format!(
+            "select concat(doc, line) K, c.name V from {from} on c.id = s.customer and c.sys_isactive where s.sys_isactive"
+        );
+        assert!(help("fact", &sql).contains("add `and not c.Sys_IsDeleted` to the `on` of a `left join`"), "{sql}");
+    }
+    let own = help("fact", "select id K, name V from silver.customer where sys_isactive");
+    assert!(own.starts_with("add `and not Sys_IsDeleted` beside its window"), "{own}");
+}
+
 #[test]
 fn a_hashed_key_may_not_skip_a_part() {
     let key = |parts: &str, rest: &str| {
