@@ -1,16 +1,19 @@
 //! Debezium change events: which row an event carries, when it changed, and where that is in the database's log.
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, OnceLock};
 
 use datafusion::arrow::array::{ArrayRef, StringArray, TimestampMicrosecondArray};
 use medal_plan::system;
 
+use super::debezium_custom::Custom;
 use super::debezium_value::{self, Encodings};
 use super::json::{Field, Table};
+use super::json_split::Splitter;
 use super::json_value::{self, JsonError, Member, Scalar, member};
 use crate::Unreadable;
 use crate::columns::{Column, Records, Untyped, Values};
-use crate::rules::{Heading, Rules};
+use crate::rules::{Heading, Rules, folded};
 
 #[derive(Debug, thiserror::Error)]
 enum BadEvent {
@@ -26,6 +29,8 @@ enum BadEvent {
     NoTime,
     #[error("the event has no row in `after`")]
     NoRow,
+    #[error("the delete carries no key: give the table a REPLICA IDENTITY that holds it")]
+    NoKey,
 }
 
 struct Change {
@@ -35,20 +40,56 @@ struct Change {
     unavailable: Option<String>,
 }
 
-pub fn read(records: &Records, mut table: Table, untyped: &mut Untyped) -> Result<(), Unreadable> {
-    let (rules, mut changes, mut encodings) = (table.rules, Vec::new(), Encodings::default());
-    for (row, record) in records.iter() {
-        let change = match event(record, rules, &mut encodings) {
-            Ok(None) => continue,
-            Ok(Some((change, fields))) => table.add(&fields)?.map(|()| change).map_err(BadEvent::from),
-            Err(error) => Err(error),
-        };
-        match change {
-            Ok(change) => {
-                untyped.rows.push(row);
-                changes.push(change);
+/// What only the whole file can tell of its columns. It is read a second time for that, and only if a value asks.
+pub struct Customs {
+    reopen: Box<dyn Fn() -> Result<Splitter, Unreadable> + Send + Sync>,
+    by_name: OnceLock<HashMap<String, Custom>>,
+}
+
+impl Customs {
+    pub fn new(reopen: impl Fn() -> Result<Splitter, Unreadable> + Send + Sync + 'static) -> Self {
+        Self { reopen: Box::new(reopen), by_name: OnceLock::new() }
+    }
+
+    fn of(&self, name: &str, rules: &Rules) -> Custom {
+        self.by_name.get_or_init(|| self.survey(rules)).get(&folded(name)).copied().unwrap_or_default()
+    }
+
+    /// Errors are passed over: the first reading meets the same ones, and reports them.
+    fn survey(&self, rules: &Rules) -> HashMap<String, Custom> {
+        let (mut customs, mut encodings) = (HashMap::new(), Encodings::default());
+        let Ok(mut splitter) = (self.reopen)() else { return customs };
+        let mut has_more = true;
+        while has_more {
+            let mut records = Records::starting_at(1);
+            has_more = splitter.next(&mut records).unwrap_or(false);
+            for event in records.iter().filter_map(|(_, record)| Event::parse(record).ok()?) {
+                encodings.use_schema(event.schema);
+                let rows = [event.before, event.after].into_iter().filter_map(|row| json_value::members(row?).ok());
+                for (name, json) in rows.flatten().filter(|(_, json)| !debezium_value::is_placeholder(json)) {
+                    encodings.observe(&name, json, rules, &mut customs);
+                }
             }
-            Err(error) => untyped.reject(row, record, error.to_string(), rules),
+        }
+        customs
+    }
+}
+
+pub fn read(records: &Records, mut table: Table, customs: &Customs, untyped: &mut Untyped) -> Result<(), Unreadable> {
+    let (rules, mut changes) = (table.rules, Vec::new());
+    let mut reader = Reader { rules, customs, encodings: Encodings::default(), key_names: HashMap::new() };
+    for (row, record) in records.iter() {
+        let mut fault = None;
+        for (change, fields) in reader.changes(record).map_err(|error| fault = Some(error)).unwrap_or_default() {
+            if let Err(error) = table.add(&fields)? {
+                fault = Some(error.into());
+                break;
+            }
+            untyped.rows.push(row);
+            changes.push(change);
+        }
+        if let Some(fault) = fault {
+            untyped.reject(row, record, fault.to_string(), rules);
         }
     }
     let text = |part: fn(&Change) -> Option<&str>| Arc::new(changes.iter().map(part).collect::<StringArray>());
@@ -65,47 +106,121 @@ pub fn read(records: &Records, mut table: Table, untyped: &mut Untyped) -> Resul
     Ok(())
 }
 
-/// `None` is a tombstone.
-fn event<'a>(
-    record: &'a str,
-    rules: &Rules,
-    encodings: &mut Encodings,
-) -> Result<Option<(Change, Vec<Field<'a>>)>, BadEvent> {
-    if record == "null" {
-        return Ok(None);
+struct Event<'a> {
+    schema: Option<&'a str>,
+    op: &'static str,
+    source: &'a str,
+    before: Option<&'a str>,
+    after: Option<&'a str>,
+}
+
+impl<'a> Event<'a> {
+    /// `None` is a tombstone.
+    fn parse(record: &'a str) -> Result<Option<Self>, BadEvent> {
+        if record == "null" {
+            return Ok(None);
+        }
+        let mut event = json_value::members(record)?;
+        let schema = member(&event, "schema");
+        if event.iter().any(|(name, _)| name == "payload") && member(&event, "op").is_none() {
+            let Some(payload) = member(&event, "payload") else { return Ok(None) };
+            event = json_value::members(payload)?;
+        }
+        let op = member(&event, "op").ok_or(BadEvent::NoOperation)?.trim_matches('"');
+        let op = ["c", "r", "u", "d", "t"].into_iter().find(|known| *known == op).ok_or(BadEvent::UnknownOperation)?;
+        let source = member(&event, "source").ok_or(BadEvent::NoTime)?;
+        Ok(Some(Self { schema, op, source, before: member(&event, "before"), after: member(&event, "after") }))
     }
-    let mut event = json_value::members(record)?;
-    let schema = member(&event, "schema");
-    if event.iter().any(|(name, _)| name == "payload") && member(&event, "op").is_none() {
-        let Some(payload) = member(&event, "payload") else { return Ok(None) };
-        event = json_value::members(payload)?;
-    }
-    let op = member(&event, "op").ok_or(BadEvent::NoOperation)?.trim_matches('"');
-    let op = ["c", "r", "u", "d", "t"].into_iter().find(|known| *known == op).ok_or(BadEvent::UnknownOperation)?;
-    let source = json_value::members(member(&event, "source").ok_or(BadEvent::NoTime)?)?;
-    // Older MySQL connectors send the rows of a snapshot as inserts.
-    let is_snapshot =
-        member(&source, "snapshot").is_some_and(|flag| !["false", "incremental"].contains(&flag.trim_matches('"')));
-    let op = if op == "c" && is_snapshot { "r" } else { op };
-    let row = match op {
-        "t" => None,
-        "d" => member(&event, "before"),
-        _ => Some(member(&event, "after").ok_or(BadEvent::NoRow)?),
-    };
-    encodings.use_schema(schema);
-    let (mut fields, mut unavailable) = (Vec::new(), Vec::new());
-    for (name, json) in row.map(json_value::members).transpose()?.unwrap_or_default() {
-        let value = if debezium_value::is_placeholder(json) {
-            unavailable.extend((!rules.drops(&name)).then(|| name.trim().to_lowercase()));
-            Scalar::Null
-        } else {
-            encodings.decode(&name, json, rules)?
+}
+
+struct Reader<'r> {
+    rules: &'r Rules,
+    customs: &'r Customs,
+    encodings: Encodings,
+    /// For each field's name, the declared column that it is, if that is part of the key.
+    key_names: HashMap<String, Option<usize>>,
+}
+
+impl Reader<'_> {
+    /// An update of the key is a delete and an insert, as Debezium itself sends one of the table's primary key.
+    fn changes<'a>(&mut self, record: &'a str) -> Result<Vec<(Change, Vec<Field<'a>>)>, BadEvent> {
+        let Some(event) = Event::parse(record)? else { return Ok(Vec::new()) };
+        let source = json_value::members(event.source)?;
+        let micros = changed_at(&source).ok_or(BadEvent::NoTime)?;
+        // Older MySQL connectors send the rows of a snapshot as inserts.
+        let is_snapshot =
+            member(&source, "snapshot").is_some_and(|flag| !["false", "incremental"].contains(&flag.trim_matches('"')));
+        let before = || event.before.map(json_value::members).transpose().map(Option::unwrap_or_default);
+        let after = || json_value::members(event.after.ok_or(BadEvent::NoRow)?).map_err(BadEvent::from);
+        let rows = match event.op {
+            "t" => vec![("t", Vec::new())],
+            "d" => vec![("d", self.with_key(before()?)?)],
+            "c" if is_snapshot => vec![("r", after()?)],
+            "u" => match (before().unwrap_or_default(), after()?) {
+                (before, after) if self.moves_key(&before, &after) => vec![("d", before), ("c", after)],
+                (_, after) => vec![("u", after)],
+            },
+            op => vec![(op, after()?)],
         };
-        fields.push((name, value));
+        self.encodings.use_schema(event.schema);
+        let change = |(op, row)| {
+            let (fields, unavailable) = self.decode(row)?;
+            Ok((Change { op, micros, position: position(&source), unavailable }, fields))
+        };
+        rows.into_iter().map(change).collect()
     }
-    let unavailable = (!unavailable.is_empty()).then(|| serde_json::Value::from(unavailable).to_string());
-    let micros = changed_at(&source).ok_or(BadEvent::NoTime)?;
-    Ok(Some((Change { op, micros, position: position(&source), unavailable }, fields)))
+
+    /// The row's values, and the names of those that it leaves out.
+    fn decode<'a>(&mut self, row: Vec<Member<'a>>) -> Result<(Vec<Field<'a>>, Option<String>), JsonError> {
+        let (rules, customs) = (self.rules, self.customs);
+        let (mut fields, mut unavailable) = (Vec::new(), Vec::new());
+        for (name, json) in row {
+            let value = if debezium_value::is_placeholder(json) {
+                unavailable.extend((!rules.drops(&name)).then(|| name.trim().to_lowercase()));
+                Scalar::Null
+            } else {
+                self.encodings.decode(&name, json, rules, &|| customs.of(&name, rules))?
+            };
+            fields.push((name, value));
+        }
+        Ok((fields, (!unavailable.is_empty()).then(|| serde_json::Value::from(unavailable).to_string())))
+    }
+
+    /// The parts of the key that the row names, each with its declared column, less those that the path fills.
+    fn key_in<'a>(&mut self, row: &[Member<'a>]) -> Vec<(usize, &'a str)> {
+        let (rules, mut key) = (self.rules, Vec::new());
+        for (name, json) in row {
+            if !self.key_names.contains_key(&**name) {
+                let is_own_part = |index: &usize| {
+                    rules.key.contains(index) && rules.from_path.iter().all(|(filled, _)| filled != index)
+                };
+                self.key_names.insert(name.to_string(), rules.heading(name).declared.filter(is_own_part));
+            }
+            key.extend(self.key_names[&**name].map(|index| (index, *json)));
+        }
+        key.sort_unstable();
+        key
+    }
+
+    /// `before` may hold no more than the table's replica identity, which need not hold silver's key.
+    fn moves_key(&mut self, before: &[Member], after: &[Member]) -> bool {
+        let (old, rules) = (self.key_in(before), self.rules);
+        if old.iter().all(|(_, json)| *json == "null") {
+            return false;
+        }
+        let new = self.key_in(after);
+        let is_known = |(index, json): &(usize, &str)| {
+            !debezium_value::is_placeholder(json) && (*json != "null" || rules.declared[*index].refuses_null.is_none())
+        };
+        old != new && old.len() == new.len() && old.iter().chain(&new).all(is_known)
+    }
+
+    /// With part of the key in the path, a delete that carries none of the rest would pass for that of another row.
+    fn with_key<'a>(&mut self, row: Vec<Member<'a>>) -> Result<Vec<Member<'a>>, BadEvent> {
+        let from_path = self.rules.from_path.iter().filter(|(index, _)| self.rules.key.contains(index)).count();
+        let is_split = (1..self.rules.key.len()).contains(&from_path);
+        if is_split && self.key_in(&row).is_empty() { Err(BadEvent::NoKey) } else { Ok(row) }
+    }
 }
 
 fn changed_at(source: &[Member]) -> Option<i64> {

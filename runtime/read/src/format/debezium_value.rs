@@ -1,5 +1,6 @@
 //! How Debezium writes a database's values in JSON, undone.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -7,21 +8,23 @@ use chrono::{DateTime, NaiveDate, NaiveTime};
 use datafusion::arrow::datatypes::{DataType, i256};
 use serde_json::Value;
 
+use super::debezium_custom::Custom;
 use super::json_value::{self, JsonError, Scalar, member};
 use crate::render::quoted;
-use crate::rules::Rules;
+use crate::rules::{Rules, folded};
 
 const PLACEHOLDER: &str = "__debezium_unavailable_value";
 const PLACEHOLDER_BASE64: &str = "X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ==";
 /// The name-based UUID of the placeholder's bytes.
 const PLACEHOLDER_UUID: &str = "b68a35a7-17ad-35b3-af2a-ae46edb4545a";
-/// PostgreSQL's infinite timestamps, as its JDBC driver counts them.
-const INFINITY: &str = "9223372036825200000";
-const MINUS_INFINITY: &str = "-9223372036832400000";
+const PLACEHOLDER_HEX: &str = "5f5f646562657a69756d5f756e617661696c61626c655f76616c7565";
+/// What stand for the infinite times.
+const FIRST_DAY: &str = "0001-01-01";
+const LAST_DAY: &str = "9999-12-31";
 
 /// Whether the value stands for one that the log left out. Each kind of column has its own form of it.
 pub fn is_placeholder(json: &str) -> bool {
-    let is_text = |json: &str| [PLACEHOLDER, PLACEHOLDER_BASE64].contains(&json.trim_matches('"'));
+    let is_text = |json: &str| [PLACEHOLDER, PLACEHOLDER_BASE64, PLACEHOLDER_HEX].contains(&json.trim_matches('"'));
     if json.len() < PLACEHOLDER.len() || json.len() > 512 {
         return false;
     }
@@ -45,6 +48,10 @@ enum Encoding {
     Timestamp(i64),
     /// The same, where no schema gives the unit.
     AnyTimestamp,
+    /// A time that is typed as it comes, unless it is infinite.
+    WrittenTime,
+    /// A date or time in no zone, as text that ends in `Z` all the same.
+    Iso,
     TimeOfDay(i64),
     /// A big-endian integer in base64, with this scale.
     Decimal(i32),
@@ -52,6 +59,8 @@ enum Encoding {
     AnyDecimal(i32),
     /// An object with a scale of its own and such an integer.
     ScaledDecimal,
+    /// Bytes in hexadecimal, or in either alphabet of base64.
+    AnyBytes,
     Array(Box<Encoding>),
 }
 
@@ -59,6 +68,7 @@ enum Encoding {
 #[derive(Default)]
 pub struct Encodings {
     schema: Option<String>,
+    fields: Vec<Value>,
     by_name: HashMap<String, Encoding>,
 }
 
@@ -69,19 +79,45 @@ impl Encodings {
         }
         self.schema = schema.map(String::from);
         let schema: Value = schema.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
-        let row = schema["fields"].as_array().into_iter().flatten().find(|part| part["field"] == "after");
-        let fields = row.and_then(|row| row["fields"].as_array()).into_iter().flatten();
-        self.by_name = fields.filter_map(|field| Some((field["field"].as_str()?.into(), described(field)))).collect();
+        let is_row = |part: &&Value| part["field"] == "after" || part["field"] == "before";
+        let row = schema["fields"].as_array().into_iter().flatten().rfind(is_row);
+        self.fields = row.and_then(|row| row["fields"].as_array()).cloned().unwrap_or_default();
+        self.by_name.clear();
     }
 
-    /// A value that does not decode is left as it came, for typing to refuse.
-    pub fn decode<'a>(&mut self, name: &str, json: &'a str, rules: &Rules) -> Result<Scalar<'a>, JsonError> {
+    fn of(&mut self, name: &str, rules: &Rules) -> &Encoding {
         if !self.by_name.contains_key(name) {
             let declared = rules.heading(name).declared.map(|index| &rules.declared[index]);
-            let declared = declared.filter(|column| column.formats.is_empty());
-            self.by_name.insert(name.into(), declared.map_or(Encoding::Plain, |column| implied(&column.data_type)));
+            let encoding = match (self.fields.iter().find(|field| field["field"] == name), declared) {
+                (Some(field), Some(column)) if field["type"] == "string" && column.data_type == DataType::Binary => {
+                    Encoding::AnyBytes
+                }
+                (Some(field), _) => described(field),
+                (None, Some(column)) if column.formats.is_empty() => implied(&column.data_type),
+                (None, Some(_)) => Encoding::WrittenTime,
+                (None, None) => Encoding::Plain,
+            };
+            self.by_name.insert(name.into(), encoding);
         }
-        match self.by_name[name].decode(json) {
+        &self.by_name[name]
+    }
+
+    pub fn observe(&mut self, name: &str, json: &str, rules: &Rules, customs: &mut HashMap<String, Custom>) {
+        let encoding = self.of(name, rules);
+        if encoding.is_ambiguous() {
+            encoding.observe(json, customs.entry(folded(name)).or_default());
+        }
+    }
+
+    /// A value that does not decode is left as it came, for typing to refuse. `custom` is costly the first time.
+    pub fn decode<'a>(
+        &mut self,
+        name: &str,
+        json: &'a str,
+        rules: &Rules,
+        custom: &dyn Fn() -> Custom,
+    ) -> Result<Scalar<'a>, JsonError> {
+        match self.of(name, rules).decode(json, custom) {
             Some(text) => Ok(Scalar::Exact(text.into())),
             None => json_value::scalar(json),
         }
@@ -96,6 +132,8 @@ fn described(field: &Value) -> Encoding {
         "time.Timestamp" | "data.Timestamp" => Encoding::Timestamp(1_000),
         "time.MicroTimestamp" => Encoding::Timestamp(1_000_000),
         "time.NanoTimestamp" => Encoding::Timestamp(1_000_000_000),
+        "time.ZonedTimestamp" => Encoding::WrittenTime,
+        "time.IsoDate" | "time.IsoTime" | "time.IsoTimestamp" => Encoding::Iso,
         "time.Time" | "data.Time" => Encoding::TimeOfDay(1_000),
         "time.MicroTime" => Encoding::TimeOfDay(1_000_000),
         "time.NanoTime" => Encoding::TimeOfDay(1_000_000_000),
@@ -114,6 +152,7 @@ fn implied(declared: &DataType) -> Encoding {
         DataType::Date32 => Encoding::Days,
         DataType::Timestamp(..) => Encoding::AnyTimestamp,
         DataType::Decimal128(_, scale) => Encoding::AnyDecimal((*scale).into()),
+        DataType::Binary => Encoding::AnyBytes,
         DataType::List(item) => Encoding::array_of(implied(item.data_type())),
         number if number.is_numeric() => Encoding::ScaledDecimal,
         _ => Encoding::Plain,
@@ -125,37 +164,97 @@ impl Encoding {
         if matches!(item, Self::Plain) { item } else { Self::Array(Box::new(item)) }
     }
 
-    fn decode(&self, json: &str) -> Option<String> {
+    fn is_ambiguous(&self) -> bool {
         match self {
-            Self::Plain => None,
-            Self::Timestamp(_) | Self::AnyTimestamp if json == INFINITY => Some("9999-12-31".into()),
-            Self::Timestamp(_) | Self::AnyTimestamp if json == MINUS_INFINITY => Some("0001-01-01".into()),
+            Self::Array(item) => item.is_ambiguous(),
+            other => matches!(other, Self::AnyTimestamp | Self::AnyDecimal(_) | Self::AnyBytes),
+        }
+    }
+
+    fn observe(&self, json: &str, custom: &mut Custom) {
+        match (self, text(json)) {
+            (Self::AnyTimestamp, None) if infinite_time(json).is_none() => {
+                json.parse().into_iter().for_each(|count| custom.observe_time(count));
+            }
+            (Self::AnyDecimal(_), Some(text)) => custom.observe_decimal(&text),
+            (Self::AnyBytes, Some(text)) => custom.observe_bytes(&text),
+            (Self::Array(encoding), _) => {
+                json_value::items(json).into_iter().flatten().for_each(|item| encoding.observe(item, custom));
+            }
+            _ => {}
+        }
+    }
+
+    fn decode(&self, json: &str, custom: &dyn Fn() -> Custom) -> Option<String> {
+        let is_time =
+            matches!(self, Self::Days | Self::Timestamp(_) | Self::AnyTimestamp | Self::WrittenTime | Self::Iso);
+        let infinite = if matches!(self, Self::Days) { infinite_day(json) } else { None };
+        if is_time && let Some(day) = infinite.or_else(|| infinite_time(json)) {
+            return Some(day.into());
+        }
+        match self {
+            Self::Plain | Self::WrittenTime => None,
+            Self::Days if json.starts_with('"') => Self::Iso.decode(json, custom),
             Self::Days => Some(NaiveDate::from_epoch_days(json.parse().ok()?)?.to_string()),
+            Self::Iso => Some(text(json)?.strip_suffix('Z')?.into()),
             Self::Timestamp(per_second) => {
                 let (seconds, nanos) = split_seconds(json.parse().ok()?, *per_second);
                 Some(DateTime::from_timestamp(seconds, nanos)?.naive_utc().to_string())
             }
-            Self::AnyTimestamp => Self::Timestamp(likely_unit(json.parse().ok()?)?).decode(json),
-            Self::TimeOfDay(per_second) => {
-                let (seconds, nanos) = split_seconds(json.parse().ok()?, *per_second);
-                Some(NaiveTime::from_num_seconds_from_midnight_opt(seconds.try_into().ok()?, nanos)?.to_string())
+            Self::AnyTimestamp => {
+                let count = json.parse().ok()?;
+                Self::Timestamp(if count == 0 { 1 } else { custom().unit_of(count)? }).decode(json, custom)
             }
-            Self::Decimal(scale) => decimal(&json_value::string(json).ok()?, *scale),
-            Self::AnyDecimal(_) if json.starts_with('{') => Self::ScaledDecimal.decode(json),
+            Self::TimeOfDay(per_second) => time_of_day(json.parse().ok()?, *per_second),
+            Self::Decimal(scale) => decimal(&text(json)?, *scale),
+            Self::AnyDecimal(_) if json.starts_with('{') => Self::ScaledDecimal.decode(json, custom),
             Self::AnyDecimal(scale) => {
-                let text = json_value::string(json).ok()?;
-                let is_number = text.bytes().all(|byte| byte.is_ascii_digit() || matches!(byte, b'.' | b'-'));
-                if is_number { Some(text.into_owned()) } else { decimal(&text, *scale) }
+                let text = text(json)?;
+                if custom().has_base64_decimals() { decimal(&text, *scale) } else { Some(text.into_owned()) }
             }
             Self::ScaledDecimal => {
                 let parts = json_value::members(json).ok()?;
-                Self::Decimal(member(&parts, "scale")?.parse().ok()?).decode(member(&parts, "value")?)
+                Self::Decimal(member(&parts, "scale")?.parse().ok()?).decode(member(&parts, "value")?, custom)
             }
+            Self::AnyBytes => match text(json)? {
+                digits if custom().has_hex_bytes() => Some(BASE64_STANDARD.encode(from_hex(&digits)?)),
+                base64 => Some(base64.replace('-', "+").replace('_', "/")),
+            },
             Self::Array(encoding) => {
-                let item = |json: &str| encoding.decode(json).map_or_else(|| json.to_owned(), |text| quoted(&text));
+                let item = |json| encoding.decode(json, custom).map_or_else(|| json.to_owned(), |text| quoted(&text));
                 Some(format!("[{}]", itertools::join(json_value::items(json).ok()?.into_iter().map(item), ",")))
             }
         }
+    }
+}
+
+fn text(json: &str) -> Option<Cow<'_, str>> {
+    json.starts_with('"').then(|| json_value::string(json).ok())?
+}
+
+fn from_hex(digits: &str) -> Option<Vec<u8>> {
+    (0..digits.len()).step_by(2).map(|at| u8::from_str_radix(digits.get(at..at + 2)?, 16).ok()).collect()
+}
+
+/// PostgreSQL's infinite dates. They overflow on their way, and differently in a snapshot and in the log.
+fn infinite_day(json: &str) -> Option<&'static str> {
+    match json {
+        "-2147472692" | "2146033979" | "-622191234" | "-622191233" => Some(LAST_DAY),
+        "-2147472691" | "-625821272" => Some(FIRST_DAY),
+        _ => None,
+    }
+}
+
+/// PostgreSQL's infinite times: as words, as its JDBC driver counts them in each unit, and as dates made from those.
+fn infinite_time(json: &str) -> Option<&'static str> {
+    match json.trim_matches('"') {
+        "infinity" | "9223372036825200000" | "9223372036825200" | "9223372036854775807" => Some(LAST_DAY),
+        "-infinity" | "-9223372036832400000" | "-9223372036832400" | "-9223372036854775808" => Some(FIRST_DAY),
+        text => match text.split(['T', 'Z']).next()? {
+            "+294247-01-10" | "+292278994-08-16" | "+5877611-06-21" | "-5877611-06-21" => Some(LAST_DAY),
+            "-290308-12-21" | "-292275055-05-16" | "-5877611-06-22" => Some(FIRST_DAY),
+            _ => None,
+        },
     }
 }
 
@@ -163,14 +262,11 @@ fn split_seconds(count: i64, per_second: i64) -> (i64, u32) {
     (count.div_euclid(per_second), (count.rem_euclid(per_second) * (1_000_000_000 / per_second)) as u32)
 }
 
-/// The one unit that puts the time between 1653 and 2286, and more than four months from the start of 1970.
-/// The first and last day that databases allow stand for "always" and "never", and are known by their value.
-fn likely_unit(count: i64) -> Option<i64> {
-    const FIRST_AND_LAST_DAY: [i64; 2] = [-719_162, 2_932_896];
-    let units = [1_000, 1_000_000, 1_000_000_000];
-    let is_extreme = |unit: &i64| FIRST_AND_LAST_DAY.contains(&count.div_euclid(unit * 86_400));
-    let is_ordinary = |unit: &i64| count == 0 || (10_000_000..10_000_000_000).contains(&(count / unit).unsigned_abs());
-    units.into_iter().find(is_extreme).or_else(|| units.into_iter().find(is_ordinary))
+/// PostgreSQL allows 24:00:00, and MySQL any duration within 839 hours either way.
+fn time_of_day(count: i64, per_second: i64) -> Option<String> {
+    let (seconds, nanos) = split_seconds(count.checked_abs()?, per_second);
+    let within_hour = NaiveTime::from_num_seconds_from_midnight_opt((seconds % 3_600) as u32, nanos)?;
+    Some(format!("{}{:02}{}", if count < 0 { "-" } else { "" }, seconds / 3_600, within_hour.format(":%M:%S%.f")))
 }
 
 fn decimal(base64: &str, scale: i32) -> Option<String> {

@@ -20,12 +20,22 @@ const MOST_PIECE_ROWS: usize = 16_384;
 struct JsonChunk {
     records: Records,
     names_in_file: Arc<Mutex<HashSet<String>>>,
+    customs: Arc<debezium::Customs>,
 }
 
-pub fn chunks(text: Text, rules: &Rules, piece_rows: usize, is_named_lines: bool) -> Result<Chunks, Unreadable> {
-    let mut splitter = Splitter::new(text, rules.reading.records.as_deref(), is_named_lines)?;
+pub fn chunks(
+    open: impl Fn() -> Result<Text, Unreadable> + Send + Sync + 'static,
+    rules: &Rules,
+    piece_rows: usize,
+    is_named_lines: bool,
+) -> Result<Chunks, Unreadable> {
+    let path = rules.reading.records.clone();
+    let split = move || Splitter::new(open()?, path.as_deref(), is_named_lines);
+    let mut splitter = split()?;
+    let customs = Arc::new(debezium::Customs::new(split));
     let names_in_file = Arc::default();
-    let chunk = move |records| JsonChunk { records, names_in_file: Arc::clone(&names_in_file) };
+    let chunk =
+        move |records| JsonChunk { records, names_in_file: Arc::clone(&names_in_file), customs: Arc::clone(&customs) };
     Ok(gather(piece_rows.min(MOST_PIECE_ROWS), move |records| splitter.next(records), chunk))
 }
 
@@ -34,7 +44,7 @@ impl Chunk for JsonChunk {
         let mut table = Table::new(rules, &self.names_in_file);
         let mut untyped = Untyped { is_sparse: true, has_base64: true, ..Untyped::new(Vec::new()) };
         if rules.is_debezium {
-            debezium::read(&self.records, table, &mut untyped)?;
+            debezium::read(&self.records, table, &self.customs, &mut untyped)?;
         } else {
             for (row, record) in self.records.iter() {
                 let added = match fields(record, rules) {

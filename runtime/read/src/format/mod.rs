@@ -2,6 +2,7 @@
 
 mod csv;
 mod debezium;
+mod debezium_custom;
 mod debezium_value;
 mod excel;
 mod header;
@@ -53,7 +54,9 @@ impl File {
         match rules.reading.format.or(by_extension).ok_or(Unreadable::UnknownFormat)? {
             Format::Csv => csv::chunks(text()?, rules, rows),
             Format::Json | Format::Debezium => {
-                json::chunks(text()?, rules, rows, name.ends_with(".jsonl") || name.ends_with(".ndjson"))
+                let (bytes, encoding) = (self.bytes.at(0), rules.encoding);
+                let open = move || Ok(Text::new(Unpacked::new(&bytes, compression)?, encoding));
+                json::chunks(open, rules, rows, name.ends_with(".jsonl") || name.ends_with(".ndjson"))
             }
             Format::Parquet => parquet::chunks(self.seekable(compression)?, rules, rows),
             Format::Excel => excel::chunks(self.seekable(compression)?, rules, rows),

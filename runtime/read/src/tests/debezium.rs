@@ -148,3 +148,95 @@ fn real_events_read_alike_with_and_without_the_envelope() {
     }
     assert!(matches!(read("postgres-data-replica-identity").reasons()[..], [only] if only.contains("carries no key")));
 }
+
+/// What one column's values, each in an event of its own, are read as. A quarantined one is left out.
+fn column(declared: &str, field: Option<Value>, values: &[Value]) -> Vec<String> {
+    let event = |value: &Value| match &field {
+        Some(field) => {
+            json!({"schema": {"fields": [{"field": "after", "fields": [field]}]}, "payload": event("c", json!({"v": value}))})
+        }
+        None => event("c", json!({"v": value})),
+    };
+    let rows = read_events(&feed(declared), &values.iter().map(event).collect::<Vec<_>>()).rows;
+    rows.iter().map(|row| row.trim_start_matches(r#"_op="c" v="#).replace('"', "").replace("T00:00:00Z", "")).collect()
+}
+
+fn named(name: &str) -> Option<Value> {
+    Some(json!({"field": "v", "name": format!("io.debezium.time.{name}")}))
+}
+
+#[test]
+fn infinite_times_are_the_last_and_the_first_day() {
+    for (declared, name, values) in [
+        ("v timestamp", "ZonedTimestamp", json!(["infinity", "-infinity"])),
+        ("v timestamp", "Timestamp", json!([9_223_372_036_825_200_i64, -9_223_372_036_832_400_i64])),
+        ("v timestamp", "MicroTimestamp", json!([9_223_372_036_825_200_000_i64, -9_223_372_036_832_400_000_i64])),
+        ("v timestamp", "NanoTimestamp", json!([i64::MAX, i64::MIN])),
+        ("v timestamp", "IsoTimestamp", json!(["+294247-01-10T04:00:25.2Z", "-290308-12-21T19:59:27.6Z"])),
+        ("v date", "Date", json!([-2_147_472_692_i64, -2_147_472_691_i64])),
+        ("v date", "Date", json!([-622_191_234, -625_821_272])),
+        ("v date", "IsoDate", json!(["-5877611-06-21Z", "-5877611-06-22Z"])),
+    ] {
+        for field in [named(name), None] {
+            assert_eq!(column(declared, field, values.as_array().unwrap()), ["9999-12-31", "0001-01-01"], "{values}");
+        }
+    }
+}
+
+#[test]
+fn iso_strings_have_no_zone_and_a_time_may_pass_a_day() {
+    for field in [named("IsoDate"), None] {
+        assert_eq!(column("v date", field, &[json!("2026-03-25Z")]), ["2026-03-25"]);
+    }
+    assert_eq!(column("v string", named("IsoTime"), &[json!("10:30:00Z")]), ["10:30:00"]);
+    let times = [86_400_000_000_i64, 3_020_399_000_000, -1_500_000].map(Value::from);
+    assert_eq!(column("v string", named("MicroTime"), &times), ["24:00:00", "838:59:59", "-00:00:01.500"]);
+
+    let mut source = feed("v timestamp");
+    source.reading.timezone = Some("Europe/Amsterdam".into());
+    let schema = json!({"fields": [{"field": "after", "fields": [named("IsoTimestamp")]}]});
+    let wrapped = json!({"schema": schema, "payload": event("c", json!({"v": "2026-01-01T01:00:00Z"}))});
+    assert_eq!(read_events(&source, &[wrapped]).rows, [r#"_op="c" v="2026-01-01T00:00:00Z""#]);
+}
+
+#[test]
+fn a_whole_column_settles_its_unit() {
+    let (in_2026, in_2999, in_1970, in_1975) = (1_774_396_800_i64, 32_503_593_600, 2_678_400, 157_766_400);
+    let times =
+        |counts: &[i64]| column("v timestamp", None, &counts.iter().copied().map(Value::from).collect::<Vec<_>>());
+    for unit in [1_000, 1_000_000] {
+        let counts = [in_2999, in_1970, in_1975, in_2026].map(|seconds| seconds * unit);
+        assert_eq!(times(&counts), ["2999-12-31", "1970-02-01", "1975-01-01", "2026-03-25"]);
+    }
+    assert!(times(&[in_2999 * 1_000]).is_empty(), "alone, it is as likely to be 1971");
+    assert_eq!(times(&[in_2026 * 1_000, in_2026 * 1_000_000]), ["2026-03-25"], "the unit changed");
+}
+
+#[test]
+fn a_whole_column_settles_base64_and_hexadecimal() {
+    let texts = |declared, field, texts: &[&str]| {
+        column(declared, field, &texts.iter().map(|text| json!(text)).collect::<Vec<_>>())
+    };
+    assert_eq!(texts("v decimal(9,2)", None, &["1234", "MDk="]), ["-26588.24", "123.45"]);
+    assert_eq!(texts("v decimal(9,2)", None, &["1234", "0.50", "Infinity"]), ["1234.00", "0.50"]);
+    for field in [None, Some(json!({"field": "v", "type": "string"}))] {
+        assert_eq!(texts("v binary", field.clone(), &["deadbeef", "00"]), ["3q2+7w==", "AA=="]);
+        assert_eq!(texts("v binary", field, &["deadbeef", "3q2-7w=="]), ["deadbeef", "3q2+7w=="]);
+    }
+    assert_eq!(texts("v binary", Some(json!({"field": "v", "type": "bytes"})), &["deadbeef"]), ["deadbeef"]);
+    let placeholder = "__debezium_unavailable_value".bytes().map(|byte| format!("{byte:02x}")).collect::<String>();
+    assert!(texts("v binary", None, &[&placeholder])[0].contains("_unavailable"));
+}
+
+#[test]
+fn an_update_of_the_key_is_a_delete_and_an_insert() {
+    let update = |before: Value, code: &str| {
+        let mut event = event("u", json!({"id": 1, "code": code}));
+        event["before"] = before;
+        read_events(&feed("*code string; id int"), &[event]).rows
+    };
+    assert_eq!(update(json!({"id": 1, "code": "A"}), "B"), [r#"_op="d" code="A" id=1"#, r#"_op="c" code="B" id=1"#]);
+    for unmoved in [json!({"id": 1, "code": "B"}), json!({"id": 1}), json!({"id": 1, "code": null}), Value::Null] {
+        assert_eq!(update(unmoved, "B"), [r#"_op="u" code="B" id=1"#]);
+    }
+}
