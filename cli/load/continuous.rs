@@ -54,6 +54,8 @@ struct Batches {
     failures: Failures,
     /// The held arrivals that were last shown.
     held: Option<Vec<i64>>,
+    /// The code and count of each warning on landing that was last shown.
+    warned: Vec<(String, u64)>,
     /// The next batch's number, unless another command commits first.
     next_run: u64,
 }
@@ -65,7 +67,7 @@ impl Batches {
         lake.stage(request, Arc::new(Display::new(args.writing.log_format))).await.into_diagnostic()
     }
 
-    /// False for a batch that is neither recorded nor shown: it found nothing, or only holds that were already told.
+    /// False for a batch that is neither recorded nor shown: it found nothing, or only what was already told.
     async fn finish(&mut self, staged: Staged, args: &Args) -> miette::Result<bool> {
         let report = staged.report();
         if report.run != self.next_run {
@@ -74,8 +76,9 @@ impl Batches {
         }
         self.failures.update(report, args.interval);
         let held = Some(report.held.iter().map(|arrival| arrival.id).collect());
-        let is_news = !staged.is_idle() || report.has_failures() || held != self.held;
-        (self.held, self.next_run) = (held, report.run + u64::from(is_news));
+        let warned = report.landing_warnings().map(|warning| (warning.code.clone(), warning.count)).collect();
+        let is_news = !staged.is_idle() || report.has_failures() || held != self.held || warned != self.warned;
+        (self.held, self.warned, self.next_run) = (held, warned, report.run + u64::from(is_news));
         if is_news {
             super::finish(staged, &args.writing).await?;
         }

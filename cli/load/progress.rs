@@ -55,6 +55,7 @@ impl Progress for Display {
         match (self, step.status) {
             (Self::Spinner { bar, .. }, _) => bar.inc(1),
             (Self::Json, _) => note(super::summary::event("step", step)),
+            (Self::Lines, Status::Done) if step.only_looked => {}
             (Self::Lines, Status::Done) => note(format_args!("staged {}", step.table)),
             (Self::Lines, Status::Failed) => note(format_args!("failed {}", step.table)),
             (Self::Lines, Status::Waiting) => {}

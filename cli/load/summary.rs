@@ -52,9 +52,10 @@ pub fn print(report: &Report, published: bool, format: LogFormat) -> miette::Res
         run["published"] = json!(published);
         return output::print(format_args!("{run}\n"));
     }
-    if !report.steps.is_empty() {
+    let steps: Vec<&StepReport> = report.steps.iter().filter(|step| !step.only_looked).collect();
+    if !steps.is_empty() {
         let header = ["table", "read", "rejected", "added", "changed", "deleted", "time", ""];
-        output::print(table(header, report.steps.iter().map(line), |place| (1..7).contains(&place)))?;
+        output::print(table(header, steps.iter().copied().map(line), |place| (1..7).contains(&place)))?;
     }
     for table in report.dropped.iter().filter(|_| published) {
         output::print(format_args!("{table} is dropped\n"))?;
@@ -78,10 +79,10 @@ pub fn print(report: &Report, published: bool, format: LogFormat) -> miette::Res
             "help: correct the file or the manifest, or decide with `medal arrivals accept PATH` or `medal arrivals reject PATH`",
         );
     }
-    let done = report.steps.iter().filter(|step| step.status == Status::Done).count();
+    let done = steps.iter().filter(|step| step.status == Status::Done).count();
     output::print(match (published, done) {
         (false, _) => "Nothing was published.\n".to_owned(),
-        (true, 0) if report.steps.is_empty() && !report.deploys => format!("Run {}: nothing is new.\n", report.run),
+        (true, 0) if steps.is_empty() && !report.deploys => format!("Run {}: nothing is new.\n", report.run),
         (true, _) => format!("Run {} is published: {}.\n", report.run, count(done, "step")),
     })
 }
@@ -112,10 +113,12 @@ fn tell_problems(step: &StepReport) {
             count(usize::try_from(*rows).unwrap_or(usize::MAX), "row")
         ));
     }
-    step.warnings
-        .iter()
-        .take(WARNINGS_SHOWN)
-        .for_each(|warning| note(format_args!("warning: {}: {warning}", step.table)));
+    // A long list of files with quarantined records may not crowd out the rest.
+    let counted: Vec<String> = step.warning_details.iter().map(ToString::to_string).collect();
+    let others = step.warnings.iter().filter(|warning| !counted.contains(warning));
+    for warning in counted.iter().chain(others).take(WARNINGS_SHOWN) {
+        note(format_args!("warning: {}: {warning}", step.table));
+    }
     if step.warnings.len() > WARNINGS_SHOWN {
         note(format_args!("warning: {}: {} more are in medal.runs", step.table, step.warnings.len() - WARNINGS_SHOWN));
     }

@@ -29,17 +29,20 @@ impl Args {
             print(format_args!("Checked {checked}: each has the rows that a rebuild gives.\n"))?;
             return Ok(ExitCode::SUCCESS);
         }
-        print(format_args!(
-            "Checked {checked}, and found {}. `medal rebuild TABLE` derives a table again.\n",
-            count(verification.breaches.len(), "fault")
-        ))?;
+        let advice = if verification.breaches.iter().all(|breach| matches!(breach.kind, BreachKind::RawFile(_))) {
+            "The tables are sound."
+        } else {
+            "`medal rebuild TABLE` derives a table again."
+        };
+        let faults = count(verification.breaches.len(), "fault");
+        print(format_args!("Checked {checked}, and found {faults}. {advice}\n"))?;
         Ok(ExitCode::FAILURE)
     }
 }
 
 fn describe(Breach { table, kind }: &Breach) -> String {
     match kind {
-        BreachKind::Failed(cause) => format!("{table}: {cause}\n"),
+        BreachKind::Failed(cause) | BreachKind::RawFile(cause) => format!("{table}: {cause}\n"),
         BreachKind::Records { path, logged, found } => {
             format!("{table}: {path} had {logged} records when it landed, and now has {found}\n")
         }

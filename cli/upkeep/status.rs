@@ -43,7 +43,10 @@ fn text(health: &Health) -> String {
         let table = problem.table.as_ref().map_or(String::new(), |table| format!("{table}: "));
         text += &format!("{}: {table}{}\n", problem.kind, problem.message);
     }
-    if health.problems.is_empty() { text + "Nothing needs a person.\n" } else { text }
+    for standing in &health.warnings {
+        text += &format!("warning: {} (run {}): {}\n", standing.table, standing.run, standing.warning);
+    }
+    if health.problems.is_empty() && health.warnings.is_empty() { text + "Nothing needs a person.\n" } else { text }
 }
 
 fn line(table: &TableHealth) -> Vec<String> {

@@ -6,8 +6,9 @@ use chrono::{DateTime, Utc};
 use medal_plan::{Layer, TableName, system};
 
 use crate::run::{Progress, Request, Run, Status};
+use crate::source::DAMAGED_RAW_FILE;
 use crate::table::{Digest, Snapshot, show};
-use crate::{Lake, Result};
+use crate::{Lake, Result, Warning};
 
 /// Of each table, on each side.
 const SHOWN_ROWS: usize = 1000;
@@ -25,6 +26,8 @@ pub enum BreachKind {
     Failed(String),
     /// Each count comes with the first such rows, as text.
     Rows { unexpected: (u64, String), missing: (u64, String) },
+    /// A raw file no longer has the bytes that landed. This tells which, and how to mend it.
+    RawFile(String),
     /// An arrival does not have the records that the log counted when it landed.
     Records { path: String, logged: u64, found: u64 },
 }
@@ -64,6 +67,14 @@ impl Lake {
             };
             verification.breaches.extend(kind.map(|kind| Breach { table: table.clone(), kind }));
             verification.checked.push(table);
+        }
+        for step in &staged.report().steps {
+            let damaged = step.warning_details.iter().filter(|warning| warning.code == DAMAGED_RAW_FILE);
+            let breach = |warning: &Warning| Breach {
+                table: step.table.clone(),
+                kind: BreachKind::RawFile(warning.to_string()),
+            };
+            verification.breaches.extend(damaged.map(breach));
         }
         let logged: std::collections::HashMap<i64, u64> =
             run.lake.arrivals().await?.iter().map(|arrival| (arrival.id, arrival.rows + arrival.rejected)).collect();

@@ -37,6 +37,11 @@ impl Warning {
     }
 }
 
+/// Such as `1 key` or `2 keys`.
+pub(crate) fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
 impl fmt::Display for Warning {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let example = self.example.as_ref().map(|example| format!(", such as {example}")).unwrap_or_default();

@@ -9,9 +9,9 @@ use datafusion::arrow::json::{ArrayWriter, ReaderBuilder};
 use medal_plan::{Layer, TableName};
 use serde_json::{Value, json};
 
-use super::{Report, Run};
+use super::{Report, Run, Status, StepReport};
 use crate::table::{Change, Difference, KeySet, Patch, Snapshot, schema_of, write_file};
-use crate::{Arrival, Error, Lake, Result};
+use crate::{Arrival, Error, Lake, Result, Warning};
 
 const ARRIVAL_COLUMNS: [(&str, &str); 17] = [
     ("id", "bigint"),
@@ -33,7 +33,9 @@ const ARRIVAL_COLUMNS: [(&str, &str); 17] = [
     ("contents", "string"),
 ];
 
-const RUN_COLUMNS: [(&str, &str); 15] = [
+pub(crate) const STANDING_WARNINGS: &str = "standing_warnings";
+
+const RUN_COLUMNS: [(&str, &str); 17] = [
     ("run", "bigint"),
     ("at", "timestamp"),
     ("command", "string"),
@@ -49,6 +51,8 @@ const RUN_COLUMNS: [(&str, &str); 15] = [
     ("how", "string"),
     ("broken_expectations", "string"),
     ("warnings", "string"),
+    (STANDING_WARNINGS, "string"),
+    ("landing_warnings", "string"),
 ];
 
 pub(crate) fn arrivals_table() -> TableName {
@@ -132,12 +136,14 @@ impl Run {
         } else {
             "held"
         });
+        whole["landing_warnings"] = json!(self.landing_warnings(report));
         let steps = report.steps.iter().map(|step| {
             let mut row = json!(step);
             row["table_name"] = json!(step.table);
             row["broken_expectations"] =
                 json!((!step.broken_expectations.is_empty()).then(|| json!(step.broken_expectations).to_string()));
             row["warnings"] = json!((!step.warnings.is_empty()).then(|| step.warnings.join("\n")));
+            row[STANDING_WARNINGS] = json!(standing_warnings(step));
             row
         });
         let mut rows: Vec<Value> = steps.chain([whole]).collect();
@@ -160,6 +166,30 @@ impl Run {
             .push(write_file(&self.folder(&runs_table()), &table.schema, vec![to_batch(&rows, &table.schema)?]).await?);
         Ok(Change::new(table, Some(Difference::UNKNOWN)))
     }
+
+    /// A JSON object that has, for each source whose arrivals the run looked for, the warnings of that look alone.
+    fn landing_warnings(&self, report: &Report) -> Option<String> {
+        let steps: HashMap<&TableName, &StepReport> = report.steps.iter().map(|step| (&step.table, step)).collect();
+        let mut looks = BTreeMap::<TableName, Vec<&Warning>>::new();
+        for source in self.catalog.sources().filter(|_| self.request.land) {
+            let tables @ [bronze, _, silver] =
+                &[Layer::Bronze, Layer::Quarantine, Layer::Silver].map(|layer| source.table(layer));
+            let is_selected =
+                self.request.select.as_ref().is_none_or(|selected| tables.iter().any(|table| selected.contains(table)));
+            if is_selected && steps.get(silver).is_none_or(|step| step.status == Status::Done) {
+                let all = steps.get(bronze).into_iter().flat_map(|step| &step.warning_details);
+                looks.insert(bronze.clone(), all.filter(|warning| warning.is_rechecked).collect());
+            }
+        }
+        (!looks.is_empty()).then(|| json!(looks).to_string())
+    }
+}
+
+/// A JSON array of the warnings that take the place of the table's earlier ones. `None` where those still stand.
+fn standing_warnings(step: &StepReport) -> Option<String> {
+    let lasting: Vec<&Warning> = step.warning_details.iter().filter(|warning| !warning.is_rechecked).collect();
+    let replaces = step.status == Status::Done && !(step.only_looked && lasting.is_empty());
+    replaces.then(|| json!(lasting).to_string())
 }
 
 fn to_batch(rows: &[Value], schema: &SchemaRef) -> Result<RecordBatch> {

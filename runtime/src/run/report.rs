@@ -115,6 +115,12 @@ pub struct StepReport {
     /// How many rows broke each.
     pub broken_expectations: BTreeMap<String, u64>,
     pub warnings: Vec<String>,
+    /// Those of `warnings` that tell of something left out or assumed, and that `medal status` repeats.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warning_details: Vec<Warning>,
+    /// The step found no new arrival, and is reported only for its warnings.
+    #[serde(skip)]
+    pub only_looked: bool,
     #[serde(rename = "seconds", serialize_with = "seconds")]
     pub elapsed: Duration,
     /// `None` for a step that was never meant for a cluster.
@@ -136,6 +142,8 @@ impl StepReport {
             how,
             broken_expectations,
             warnings,
+            warning_details: Vec::new(),
+            only_looked: false,
             elapsed,
             cluster,
         }
@@ -143,6 +151,7 @@ impl StepReport {
 
     pub(crate) fn warn(&mut self, warning: Warning) {
         self.warnings.push(warning.to_string());
+        self.warning_details.push(warning);
     }
 
     pub(crate) fn not_done(table: &TableName, status: Status, why: String) -> Self {
@@ -166,6 +175,13 @@ pub struct Report {
 }
 
 impl Report {
+    /// The warnings that may come and go though nothing lands.
+    pub fn landing_warnings(&self) -> impl Iterator<Item = &Warning> {
+        self.steps
+            .iter()
+            .flat_map(|step| step.warning_details.iter().filter(|warning| warning.is_rechecked || step.only_looked))
+    }
+
     pub fn has_failures(&self) -> bool {
         self.steps.iter().any(|step| step.status == Status::Failed)
     }

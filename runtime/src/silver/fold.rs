@@ -4,9 +4,10 @@ use std::ops::Range;
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::compute::{SortColumn, lexsort_to_indices, partition, take_arrays};
-use medal_plan::Load;
+use medal_plan::{Load, Origin};
 use serde::{Deserialize, Serialize};
 
+use super::findings::{Findings, Kind, Notes};
 use super::records::{Chunk, Record};
 use super::replay::Replay;
 use super::versions::{Values, Version, to_batch};
@@ -31,6 +32,7 @@ pub(super) struct Tally {
     /// The earliest time at which silver, as it then stood, differs. `None` if nothing does.
     pub since: Option<Micros>,
     pub extracts: Vec<ExtractCount>,
+    pub findings: Findings,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -43,6 +45,7 @@ pub(super) struct ExtractCount {
 impl Tally {
     pub fn add(&mut self, other: Self) {
         self.counts += other.counts;
+        self.findings.add(other.findings);
         self.since = self.since.into_iter().chain(other.since).min();
         self.extracts.resize(self.extracts.len().max(other.extracts.len()), ExtractCount::default());
         for (total, more) in self.extracts.iter_mut().zip(other.extracts) {
@@ -84,9 +87,21 @@ impl Replay {
             open: batch(&fold.open)?,
             closed: batch(&fold.closed)?,
             unsettled: batch(&fold.unsettled)?,
-            tally: fold.tally,
+            tally: Tally { findings: fold.notes.finish(&chunk, &self.source)?, ..fold.tally },
         })
     }
+}
+
+/// The last version that a key, whose rows these are, had when Debezium deleted it.
+pub(super) fn version_before(replay: &Replay, chunk: &Chunk, rows: Range<usize>, delete: &Record) -> Option<Version> {
+    let mut fold = Fold::new(replay, chunk);
+    fold.take(rows);
+    let is_the_delete = |record: &Record| {
+        record.is_delete && (chunk.position(record), record.time) == (chunk.position(delete), delete.time)
+    };
+    let records = std::mem::take(&mut fold.records);
+    fold.by_source_clock(&records[..records.iter().position(is_the_delete)?]);
+    fold.history.pop()
 }
 
 struct Fold<'a> {
@@ -104,6 +119,7 @@ struct Fold<'a> {
     closed: Vec<Version>,
     unsettled: Vec<Version>,
     tally: Tally,
+    notes: Notes<'a>,
 }
 
 impl<'a> Fold<'a> {
@@ -123,19 +139,44 @@ impl<'a> Fold<'a> {
             closed,
             unsettled,
             tally,
+            notes: Notes::default(),
         }
     }
 
     fn key(&mut self, rows: impl Iterator<Item = usize>) -> Result<()> {
+        let imported_until = self.take(rows);
+        let records = std::mem::take(&mut self.records);
+        if self.replay.source.clock().is_some() {
+            self.by_source_clock(&records);
+        } else {
+            let covered = |last| self.replay.extracts.partition_point(|extract| extract.time <= last);
+            self.by_load_clock(&records, imported_until.map_or(0, covered))?;
+        }
+        self.records = records;
+        self.count_live();
+        if self.settle() {
+            self.emit();
+        }
+        Ok(())
+    }
+
+    /// Starts a key's history from what stands or is imported, and puts its later records in order. Returns the last
+    /// imported date.
+    fn take(&mut self, rows: impl Iterator<Item = usize>) -> Option<Micros> {
         let (chunk, by_source_clock) = (self.chunk, self.replay.source.clock().is_some());
         self.standing.clear();
         self.records.clear();
-        for row in rows.chain(chunk.truncates.clone()) {
+        let mut last_row = 0;
+        for row in rows {
+            last_row = row;
             match (chunk.imported(row), chunk.record(row)) {
                 (Some(version), _) => self.imported.push(version),
                 (None, Some(record)) => self.records.push(record),
                 (None, None) => self.standing.push(chunk.version(row)),
             }
+        }
+        if self.replay.truncates.num_rows() > 0 {
+            self.records.extend(chunk.truncates_of(last_row).filter_map(|row| chunk.record(row)));
         }
         self.standing.sort_unstable_by_key(|version| version.from);
         self.records.sort_unstable_by(|left, right| chunk.compare(left, right));
@@ -151,20 +192,44 @@ impl<'a> Fold<'a> {
             .extend(self.standing.first().filter(starts_earlier).map(|version| Version { to: END, ..version.clone() }));
 
         let imported_until = self.import();
-        let records = std::mem::take(&mut self.records);
-        let later = &records[imported_until.map_or(0, |last| records.partition_point(|record| record.time <= last))..];
-        if by_source_clock {
-            self.by_source_clock(later);
-        } else {
-            let covered = |last| self.replay.extracts.partition_point(|extract| extract.time <= last);
-            self.by_load_clock(later, imported_until.map_or(0, covered))?;
+        if let Some(last) = imported_until {
+            self.records.retain(|record| record.time > last);
         }
-        self.records = records;
-        self.count_live();
-        if self.settle() {
-            self.emit();
+        if self.replay.source.is_debezium() && chunk.put_in_log_order(&mut self.records) {
+            self.note_overruled_events();
         }
-        Ok(())
+        imported_until
+    }
+
+    /// A clock that runs backwards does so within a delivery or two. Events that both come and are dated later than the
+    /// log's last one are more likely from a new log.
+    fn note_overruled_events(&mut self) {
+        let Some(last) = self.records.last() else { return };
+        let is_later = |record: &&Record| record.time > last.time && record.origin.time > last.origin.time;
+        for record in self.records.iter().filter(is_later) {
+            self.notes.add(Kind::BehindInLog, 1, record, Some(last));
+        }
+    }
+
+    /// `records` share a time, and the last of them wins.
+    fn note_repeats(&mut self, records: &[Record<'a>]) {
+        let ([others @ .., winner], chunk, source) = (records, self.chunk, &self.replay.source) else { return };
+        // A log orders its events, and a topic its messages.
+        if others.is_empty() || source.is_debezium() || matches!(source.origin, Origin::Kafka(_)) {
+            return;
+        }
+        let is_tied = |other: &&Record| {
+            other.origin.time == winner.origin.time && chunk.source_order.compare(other.row, winner.row).is_eq()
+        };
+        let differs = |other: &&Record| {
+            let compared = winner.origin.compared.iter().copied();
+            other.is_delete != winner.is_delete
+                || chunk.differ(&Values::of(other.row), &Values::of(winner.row), compared)
+        };
+        let losers = others.iter().rev().take_while(is_tied).filter(differs);
+        if let Some(loser) = losers.min_by_key(|loser| !loser.origin.is_news) {
+            self.notes.add(Kind::RepeatedKey, 1, loser, Some(winner));
+        }
     }
 
     /// Takes the key's imported versions, and returns the last date in them. Up to then, they alone speak for it.
@@ -189,9 +254,10 @@ impl<'a> Fold<'a> {
         versions.last().map(|(record, end)| if *end < END { *end } else { record.time })
     }
 
-    fn by_load_clock(&mut self, records: &[Record], mut next_extract: usize) -> Result<()> {
+    fn by_load_clock(&mut self, records: &[Record<'a>], mut next_extract: usize) -> Result<()> {
         let mut newest = self.history.last().map(|version| version.values.row);
-        for winner in records.chunk_by(|left, right| left.time == right.time).filter_map(<[_]>::last) {
+        for load in records.chunk_by(|left, right| left.time == right.time) {
+            let Some(winner) = load.last() else { continue };
             if self.replay.source.load == Load::Full {
                 let extracts = &self.replay.extracts[next_extract..];
                 let missed = if extracts[0].time == winner.time {
@@ -202,7 +268,12 @@ impl<'a> Fold<'a> {
                 self.absent_from(next_extract..next_extract + missed)?;
                 next_extract += missed + 1;
             } else if newest.is_some_and(|newest| self.chunk.source_order.compare(winner.row, newest).is_lt()) {
+                let newer = newest.and_then(|row| self.chunk.record(row));
+                self.notes.add(Kind::Stale, load.len(), winner, newer.as_ref());
                 continue;
+            }
+            if load.len() > 1 {
+                self.note_repeats(load);
             }
             newest = Some(winner.row);
             self.observe(winner, Values::of(winner.row), START, winner.origin.load);
@@ -222,23 +293,56 @@ impl<'a> Fold<'a> {
         Ok(())
     }
 
-    fn by_source_clock(&mut self, records: &[Record]) {
+    fn by_source_clock(&mut self, records: &[Record<'a>]) {
         let chunk = self.chunk;
         for instant in records.chunk_by(|left, right| left.time == right.time) {
+            let instant = self.without_former_holder(instant);
             let Some(winner) = instant.last() else { continue };
-            let previous = self.history.last().map(|version| version.values.clone());
-            let values = instant
-                .iter()
-                .filter(|record| !record.is_delete)
-                .fold(previous, |previous, record| Some(chunk.values_of(record, previous.as_ref())));
+            self.note_repeats(instant);
+            let mut values = self.history.last().map(|version| version.values.clone());
+            for record in instant.iter().filter(|record| !record.is_delete) {
+                if chunk.leaves_values_out(record) && chunk.source_of_values(record, values.as_ref()).is_none() {
+                    self.notes.add(Kind::UnknownValue, 1, record, None);
+                }
+                values = Some(chunk.values_of(record, values.as_ref()));
+            }
+            let values = values.unwrap_or(Values::of(winner.row));
             // A record that is sent again must not move its version to a later load.
             let repeats = instant.iter().filter(|record| {
                 record.is_delete == winner.is_delete && chunk.values.compare(record.row, winner.row).is_eq()
             });
             let load = repeats.map(|record| record.origin.load).min().unwrap_or(winner.origin.load);
-            let first_start = if instant.iter().any(|record| record.is_snapshot_read) { START } else { winner.time };
-            self.observe(winner, values.unwrap_or(Values::of(winner.row)), first_start, load);
+            match self.history.last() {
+                Some(last) if winner.time <= last.from => self.replace_last(winner, values, load),
+                _ if instant.iter().any(|record| record.is_snapshot_read) => self.observe(winner, values, START, load),
+                _ => self.observe(winner, values, winner.time, load),
+            }
         }
+    }
+
+    /// Where rows swap keys, one takes a key before the other has left it. The delete that follows is not of the new row.
+    fn without_former_holder<'r>(&self, instant: &'r [Record<'a>]) -> &'r [Record<'a>] {
+        let (kept, deletes) =
+            instant.split_at(instant.iter().rposition(|record| !record.is_delete).map_or(0, |last| last + 1));
+        let (Some(entered), Some(former)) = (kept.last(), self.history.last()) else { return instant };
+        let differs = |delete: &Record, values: &Values| {
+            self.chunk.differ(&Values::of(delete.row), values, delete.origin.compared.iter().copied())
+        };
+        let is_of_former =
+            |delete: &Record| !differs(delete, &former.values) && differs(delete, &Values::of(entered.row));
+        if entered.is_insert && !former.deleted && deletes.iter().all(is_of_former) { kept } else { instant }
+    }
+
+    /// For a record that is dated before the version that it follows. It counts from that version's start, as the later
+    /// of two changes at one instant.
+    fn replace_last(&mut self, record: &Record, values: Values, load: i64) {
+        let (chunk, compared) = (self.chunk, record.origin.compared.iter().copied());
+        let is_changed = |last: &mut Version| {
+            last.deleted != record.is_delete || !record.is_delete && chunk.differ(&values, &last.values, compared)
+        };
+        let Some(replaced) = self.history.pop_if(is_changed) else { return };
+        self.history.last_mut().into_iter().for_each(|last| last.to = END);
+        self.observe(&Record { time: replaced.from, ..*record }, values, replaced.from, load);
     }
 
     fn observe(&mut self, record: &Record, values: Values, first_start: Micros, load: i64) {

@@ -33,6 +33,6 @@ impl Imported {
         // Tools mark an open version with all sorts of far dates.
         let end = self.to.is_valid(row).then(|| self.to.value(row)).filter(|end| *end <= origin.time);
         let time = self.from.value(row).max(START);
-        (Record { row, origin, time, is_delete, is_snapshot_read: false }, end.unwrap_or(END))
+        (Record { row, origin, time, is_delete, is_insert: false, is_snapshot_read: false }, end.unwrap_or(END))
     }
 }

@@ -6,8 +6,11 @@
 mod absence;
 mod append;
 mod files;
+mod findings;
 mod fold;
 mod imported;
+mod inheritance;
+mod log_order;
 mod ranges;
 mod records;
 mod remote;
@@ -26,6 +29,7 @@ use futures::{StreamExt, TryStreamExt};
 use medal_plan::{Load, Source, system};
 
 use self::files::{Copier, Sinks, Stored};
+use self::findings::Findings;
 use self::fold::{Folded, Tally};
 pub(crate) use self::remote::SilverJob;
 use self::replay::Span;
@@ -53,6 +57,8 @@ pub(crate) struct Derivation<'a> {
     pub accepted: Vec<&'a Arrival>,
     /// The arrivals that have just been accepted, or have just stopped being so.
     pub changed: Vec<&'a Arrival>,
+    /// The ids of the arrivals whose findings have yet to be told.
+    pub news: BTreeSet<i64>,
     /// The loads that are yet to show that they do not delete too much.
     pub on_trial: BTreeSet<Micros>,
     /// `None` to derive everything.
@@ -60,7 +66,7 @@ pub(crate) struct Derivation<'a> {
 }
 
 pub(crate) enum Outcome {
-    Derived(Box<Change>, Counts),
+    Derived(Box<Change>, Counts, Findings),
     TooManyDeletes { load: Micros, deleted: u64, live: u64 },
 }
 
@@ -85,7 +91,7 @@ fn is_from(arrivals: &[&Arrival]) -> Result<Expr> {
 
 impl Derivation<'_> {
     pub async fn derive(&self) -> Result<Outcome> {
-        let done = |(change, counts): (Change, Counts)| Outcome::Derived(Box::new(change), counts);
+        let done = |(change, counts): (Change, Counts)| Outcome::Derived(Box::new(change), counts, Findings::default());
         match &self.before {
             Some(before) if self.changed.is_empty() => {
                 return Ok(done((Change::new(before.clone(), None), Counts::default())));
@@ -99,7 +105,10 @@ impl Derivation<'_> {
                 None => self.rewrite(&Snapshot::empty(Arc::clone(&self.schema)), EVER).await,
             };
         };
-        let span = self.span();
+        let mut span = self.span();
+        if self.source.is_debezium() && span.from > EVER && !self.log_agrees_at(span.from).await? {
+            span.from = EVER;
+        }
         match self.patch(before, span).await? {
             Some(outcome) => Ok(outcome),
             None => self.rewrite(before, span.from).await,
@@ -161,12 +170,13 @@ impl Derivation<'_> {
         let outcome = replay.too_many_deletes(&tally);
         if outcome.is_some() || self.before.is_some() && tally.since.is_none() {
             written.discard().await;
-            return Ok(outcome.unwrap_or(Outcome::Derived(Box::new(Change::new(before.clone(), None)), self.read())));
+            let unchanged = Box::new(Change::new(before.clone(), None));
+            return Ok(outcome.unwrap_or(Outcome::Derived(unchanged, self.read(), tally.findings)));
         }
         after.files.extend(written.files);
         let since = tally.since.filter(|_| self.before.is_some()).unwrap_or(EVER);
         let change = Change::new(after, Some(Difference { since, ..Difference::UNKNOWN }));
-        Ok(Outcome::Derived(Box::new(change), Counts { read: self.read().read, ..tally.counts }))
+        Ok(Outcome::Derived(Box::new(change), Counts { read: self.read().read, ..tally.counts }, tally.findings))
     }
 
     /// Finds the versions that differ, and rewrites only the files that hold them. `None` if they are too many.
@@ -174,12 +184,15 @@ impl Derivation<'_> {
         let key = &self.source.versioning.key;
         let mut keys = None;
         if self.source.load == Load::Changes && self.changed.iter().all(|arrival| !arrival.contents.truncates) {
-            let plan = self.records_of(&self.changed)?.project(columns(key))?.build()?;
-            let Some(changed) = self.engine.collect_if_few(&plan).await? else { return Ok(None) };
+            let mut plan = self.records_of(&self.changed)?.project(columns(key))?;
+            if self.source.is_debezium() {
+                plan = plan.union(self.heirs(span)?.project(columns(key))?.build()?)?;
+            }
+            let Some(changed) = self.engine.collect_if_few(&plan.build()?).await? else { return Ok(None) };
             keys = Some(KeySet::new(changed.columns().to_vec())?);
         }
         let (mut chunks, mut tally, mut bytes) = (Vec::<Folded>::new(), Tally::default(), 0);
-        for span in [span, Span { until: END, ..span }] {
+        for (span, is_second_pass) in [(span, false), (Span { until: END, ..span }, true)] {
             let replay = self.replay(span, false).await?;
             let rows = replay.rows_to_fold(self, replay.standing_versions(before)?, keys.as_ref())?;
             // A known set of keys is few, whatever the size of the table.
@@ -202,6 +215,9 @@ impl Derivation<'_> {
             if let Some(outcome) = replay.too_many_deletes(&pass).filter(|_| keys.is_none()) {
                 return Ok(Some(outcome));
             }
+            if is_second_pass {
+                pass.findings = Findings::default();
+            }
             tally.add(pass);
             let unsettled = concat_batches(&self.schema, chunks[first..].iter().map(|chunk| &chunk.unsettled))?;
             if unsettled.num_rows() == 0 {
@@ -214,7 +230,7 @@ impl Derivation<'_> {
             Some(since) => self.write_patch(before, chunks, since).await?,
             None => Change::new(before.clone(), None),
         };
-        Ok(Some(Outcome::Derived(Box::new(change), counts)))
+        Ok(Some(Outcome::Derived(Box::new(change), counts, tally.findings)))
     }
 
     async fn write_patch(&self, before: &Snapshot, chunks: Vec<Folded>, since: Micros) -> Result<Change> {

@@ -2,10 +2,11 @@
 
 use std::cell::OnceCell;
 use std::cmp::Ordering;
+use std::collections::HashMap;
 use std::ops::Range;
 
-use datafusion::arrow::array::{Array, AsArray, BooleanArray, Int64Array, RecordBatch, StringArray};
-use datafusion::arrow::compute::{cast, concat_batches};
+use datafusion::arrow::array::{Array, AsArray, BooleanArray, Int64Array, RecordBatch, StringArray, UInt64Array};
+use datafusion::arrow::compute::{cast, concat_batches, take_arrays};
 use medal_plan::system;
 
 use super::absence::SpeaksFor;
@@ -18,12 +19,15 @@ use crate::time::{Micros, timestamp_type};
 
 pub(super) struct Chunk<'a> {
     replay: &'a Replay,
-    /// The chunk's own rows, and then the truncates.
+    /// The chunk's own rows, then the truncates, and then the versions that its inserts inherit from.
     pub rows: RecordBatch,
-    pub truncates: Range<usize>,
+    truncates: Range<usize>,
+    /// By the row of an insert, the values that its row had under its former key.
+    pub inherited: HashMap<usize, Values>,
     pub values: RowOrder,
     pub source_order: RowOrder,
     log_order: RowOrder,
+    key_order: RowOrder,
     /// `None` for a row that is a standing version.
     origins: Vec<Option<&'a Origin>>,
     imported: Option<Imported>,
@@ -31,6 +35,7 @@ pub(super) struct Chunk<'a> {
     clock: Option<Int64Array>,
     deletes: Option<BooleanArray>,
     operations: Option<StringArray>,
+    positions: Option<StringArray>,
     unavailable: Option<StringArray>,
     spoken_for: Vec<OnceCell<BooleanArray>>,
     valid_from: Int64Array,
@@ -46,20 +51,23 @@ pub(super) struct Record<'a> {
     /// By the source's clock, else its load's.
     pub time: Micros,
     pub is_delete: bool,
+    pub is_insert: bool,
     pub is_snapshot_read: bool,
 }
 
 impl<'a> Chunk<'a> {
     pub fn new(replay: &'a Replay, own: &RecordBatch) -> Result<Self> {
-        let rows = concat_batches(
-            &replay.rows,
-            [own].into_iter().chain(Some(&replay.truncates).filter(|rows| rows.num_rows() > 0)),
-        )?;
+        let (heirs, bequests) = bequests(replay, own)?;
+        let more = [&replay.truncates, &bequests].into_iter().filter(|rows| rows.num_rows() > 0);
+        let rows = concat_batches(&replay.rows, [own].into_iter().chain(more))?;
+        let truncates = own.num_rows()..own.num_rows() + replay.truncates.num_rows();
         let integers = |name: &str| numbers(column_of(&rows, name)?);
         let texts = |name: &str| rows.column_by_name(name).map(|values| values.as_string::<i32>().clone());
         Ok(Self {
             replay,
-            truncates: own.num_rows()..rows.num_rows(),
+            inherited: heirs.into_iter().zip((truncates.end..).map(Values::of)).collect(),
+            truncates,
+            key_order: RowOrder::within(&columns_of(&rows, &replay.source.versioning.key)?)?,
             values: RowOrder::within(&rows.columns()[..replay.data.fields().len()])?,
             source_order: RowOrder::within(&columns_of(&rows, &replay.source.versioning.order_by)?)?,
             log_order: RowOrder::within(rows.column_by_name(system::POSITION).cloned().as_slice())?,
@@ -73,6 +81,7 @@ impl<'a> Chunk<'a> {
                 .transpose()?,
             deletes: replay.deleted_when.as_ref().map(|condition| condition.holds(&rows)).transpose()?,
             operations: texts(system::OP),
+            positions: texts(system::POSITION),
             unavailable: texts(system::UNAVAILABLE),
             spoken_for: replay.extracts.iter().map(|_| OnceCell::new()).collect(),
             valid_from: integers(system::VALID_FROM)?,
@@ -98,8 +107,39 @@ impl<'a> Chunk<'a> {
             time: self.clock.as_ref().map_or(origin.time, |clock| clock.value(row)),
             is_delete: matches!(operation, Some("d" | "t"))
                 || self.deletes.as_ref().is_some_and(|deletes| deletes.value(row)),
+            is_insert: operation == Some("c"),
             is_snapshot_read: operation == Some("r"),
         })
+    }
+
+    /// The rows of the truncates that delete this row's key. A truncate has only those parts of a key that its path gives.
+    pub fn truncates_of(&self, row: usize) -> impl Iterator<Item = usize> {
+        let key = self.replay.source.versioning.key.iter().enumerate();
+        self.truncates.clone().filter(move |truncate| {
+            key.clone().all(|(part, name)| {
+                self.rows.column_by_name(name).is_some_and(|values| values.is_null(*truncate))
+                    || !self.key_order.column_differs(part, row, *truncate)
+            })
+        })
+    }
+
+    /// Its number in its file.
+    pub fn number(&self, record: &Record) -> i64 {
+        self.numbers.value(record.row)
+    }
+
+    /// Its place in the database's log.
+    pub fn position(&self, record: &Record) -> Option<&str> {
+        self.positions.as_ref().filter(|texts| texts.is_valid(record.row)).map(|texts| texts.value(record.row))
+    }
+
+    pub fn leaves_values_out(&self, record: &Record) -> bool {
+        self.unavailable.as_ref().is_some_and(|names| names.is_valid(record.row))
+    }
+
+    /// Where the values that Debezium left out are. Those of an insert are never its own key's `previous` ones.
+    pub fn source_of_values<'v>(&'v self, record: &Record, previous: Option<&'v Values>) -> Option<&'v Values> {
+        if record.is_insert { self.inherited.get(&record.row) } else { previous }
     }
 
     pub fn version(&self, row: usize) -> Version {
@@ -118,11 +158,13 @@ impl<'a> Chunk<'a> {
             })
     }
 
-    /// The record's values, with those that Debezium left out taken from `previous`.
+    /// The record's values, with those that Debezium left out filled in.
     pub fn values_of(&self, record: &Record, previous: Option<&Values>) -> Values {
         let mut values = Values::of(record.row);
-        if let Some((previous, unavailable)) =
-            previous.zip(self.unavailable.as_ref()).filter(|(_, names)| names.is_valid(record.row))
+        if let Some((previous, unavailable)) = self
+            .source_of_values(record, previous)
+            .zip(self.unavailable.as_ref())
+            .filter(|(_, names)| names.is_valid(record.row))
         {
             let names: Vec<String> = serde_json::from_str(unavailable.value(record.row)).unwrap_or_default();
             let fields = self
@@ -154,4 +196,19 @@ impl<'a> Chunk<'a> {
             }
         })
     }
+}
+
+/// The rows of `own` that inherit values, and for each the version that has them.
+fn bequests(replay: &Replay, own: &RecordBatch) -> Result<(Vec<usize>, RecordBatch)> {
+    let Some(inheritance) = &replay.inheritance else {
+        return Ok((Vec::new(), RecordBatch::new_empty(own.schema())));
+    };
+    let (arrivals, numbers) = (numbers(column_of(own, system::ARRIVAL)?)?, numbers(column_of(own, system::ROW)?)?);
+    let heir = |(row, arrival): (usize, Option<i64>)| {
+        let place = inheritance.place_of((replay.origins.get(&arrival?)?.rank, numbers.value(row)))?;
+        Some((row, place as u64))
+    };
+    let (heirs, places): (Vec<usize>, Vec<u64>) = arrivals.iter().enumerate().filter_map(heir).unzip();
+    let versions = take_arrays(&inheritance.versions.0, &UInt64Array::from(places), None)?;
+    Ok((heirs, RecordBatch::try_new(std::sync::Arc::clone(&replay.rows), versions)?))
 }

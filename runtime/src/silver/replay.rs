@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use super::absence::{Extract, SpeaksFor};
 use super::fold::{Folded, Tally};
+use super::inheritance::Inheritance;
 use super::{Derivation, Outcome};
 use crate::Result;
 use crate::cluster::wire::Columns;
@@ -44,6 +45,11 @@ pub(super) struct Origin {
     /// The columns that it has and in which a change makes a version.
     pub compared: Vec<usize>,
     pub imported: bool,
+    pub path: String,
+    /// The parts of the key that its path gave, such as a company. Each has a database, and a log, of its own.
+    pub path_key: Vec<String>,
+    /// What the fold leaves out of it has yet to be told.
+    pub is_news: bool,
 }
 
 /// All that decides a replay's versions, but for its rows.
@@ -60,8 +66,9 @@ pub(super) struct Script {
     pub origins: HashMap<i64, Origin>,
     /// A `full` source's loads in the span, in order.
     pub extracts: Vec<Extract>,
-    /// Debezium's truncates, each of which is a delete of every key.
+    /// Debezium's truncates, each of which is a delete of every key that its path allows.
     truncates: Option<Columns>,
+    pub inheritance: Option<Inheritance>,
 }
 
 /// A script with its conditions compiled.
@@ -136,7 +143,7 @@ impl Derivation<'_> {
         }
     }
 
-    fn arrivals_in(&self, span: Span) -> Vec<&Arrival> {
+    pub(super) fn arrivals_in(&self, span: Span) -> Vec<&Arrival> {
         let within = |arrival: &&Arrival| match self.source.clock() {
             _ if arrival.contents.imported => span.from == EVER,
             Some(_) => arrival.contents.clock.is_some_and(|(_, last)| last >= span.from),
@@ -149,7 +156,7 @@ impl Derivation<'_> {
         self.arrivals_in(span).iter().map(|arrival| arrival.rows).sum()
     }
 
-    fn records_in(&self, arrivals: &[&Arrival], span: Span) -> Result<LogicalPlanBuilder> {
+    pub(super) fn records_in(&self, arrivals: &[&Arrival], span: Span) -> Result<LogicalPlanBuilder> {
         let records = self.records_of(arrivals)?;
         Ok(match self.source.clock().filter(|_| span.from > EVER) {
             Some(clock) => records.filter(cast(column(clock), timestamp_type()).gt_eq(literal(span.from)))?,
@@ -173,14 +180,15 @@ impl Derivation<'_> {
         let comparable: HashMap<String, usize> =
             comparable.map(|(place, field)| (field.name().to_lowercase(), place)).collect();
         let origin = |(rank, arrival): (usize, &&Arrival)| {
-            let compared = arrival
-                .contents
-                .columns
-                .iter()
-                .filter_map(|(name, _)| comparable.get(&name.to_lowercase()).copied())
-                .collect();
-            let (time, imported) = (arrival.time(), arrival.contents.imported);
-            (arrival.id, Origin { rank, time, load: load_id(time), compared, imported })
+            let declared = self.source.columns.iter().filter(|_| arrival.contents.sparse).map(|column| &column.name);
+            let had = arrival.contents.columns.iter().map(|(name, _)| name).chain(declared);
+            let compared = had.filter_map(|name| comparable.get(&name.to_lowercase()).copied()).unique().collect();
+            let (time, imported, path) = (arrival.time(), arrival.contents.imported, arrival.path.clone());
+            let is_key = |name: &str| versioning.key.iter().any(|part| part.to_lowercase() == name.to_lowercase());
+            let from_path = arrival.contents.path_columns.iter().filter(|(name, _)| is_key(name));
+            let (path_key, is_news) =
+                (from_path.map(|(_, text)| text.clone()).collect(), self.news.contains(&arrival.id));
+            (arrival.id, Origin { rank, time, load: load_id(time), compared, imported, path, path_key, is_news })
         };
         let origins = arrivals.iter().enumerate().map(origin).collect();
 
@@ -198,7 +206,13 @@ impl Derivation<'_> {
             truncates = Some(Columns(conform(&self.engine.collect(&plan).await?, &rows)?.columns().to_vec()));
         }
         let (source, data, silver) = (Arc::clone(self.source), Arc::clone(&self.data), Arc::clone(&self.schema));
-        Script { source, data, silver, rows, span, keep_all, origins, extracts, truncates }.compile(self.engine)
+        let script =
+            Script { source, data, silver, rows, span, keep_all, origins, extracts, truncates, inheritance: None };
+        let replay = script.compile(self.engine)?;
+        match if self.source.is_debezium() { self.inheritance(&replay).await? } else { None } {
+            None => Ok(replay),
+            inheritance => Script { inheritance, ..replay.script.clone() }.compile(self.engine),
+        }
     }
 }
 

@@ -4,20 +4,19 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::SchemaRef;
-use datafusion::execution::SendableRecordBatchStream;
-use datafusion::prelude::lit;
 use futures::{StreamExt, TryStreamExt};
-use medal_plan::{Layer, Source, system};
+use medal_plan::{Layer, Source};
 
 use super::columns::{bronze_schema, needs_rewriting, quarantine_schema};
 use super::ingest::{Ingest, Ingested, Typing};
 use super::land::{Landed, LocalCopy};
-use super::{Arrival, land, remote};
-use crate::engine::{column, spawn};
+use super::reread::{self, Obstacles, Retype};
+use super::{Arrival, remote};
+use crate::engine::spawn;
 use crate::run::{Counts, Run, StepReport};
 use crate::table::{Change, DataFile, Difference, Sink, Snapshot, conform};
 use crate::upkeep::{Earlier, Eraser};
-use crate::{Error, Lake, Result};
+use crate::{Error, Result};
 
 pub(super) struct Typed {
     pub bronze: Change,
@@ -38,8 +37,9 @@ pub(super) async fn update(
     source: &Arc<Source>,
     arrivals: &mut [Arrival],
     landed: Vec<Landed>,
-    retype: bool,
+    why: Option<Retype>,
 ) -> Result<Typed> {
+    let retype = why.is_some();
     let [bronze_table, quarantine_table] = [Layer::Bronze, Layer::Quarantine].map(|layer| source.table(layer));
     let mut copies: HashMap<i64, LocalCopy> = landed.into_iter().collect();
     let typing = Arc::new(Typing::new(run, source, Eraser::of(run, source).await?)?);
@@ -55,9 +55,22 @@ pub(super) async fn update(
             .map(|(place, arrival)| Unread { place, arrival: arrival.clone(), copy: copies.remove(&arrival.id) })
             .filter(|unread| retype || unread.copy.is_some())
             .collect();
-        read.extend(remote::take_heavy(run, &typing, &mut unread).await?);
+        for (place, ingested) in remote::take_heavy(run, &typing, &mut unread).await? {
+            let arrival = arrivals[place].clone();
+            if arrival.run != run.number && why.is_some_and(|why| why.keeps_rows_of(&arrival, &ingested.arrival)) {
+                unread.push(Unread { place, arrival, copy: None });
+            } else {
+                read.push((place, (ingested, Obstacles::default())));
+            }
+        }
         for Unread { place, arrival, copy } in unread {
-            let job = read_arrival(Arc::clone(run), Arc::clone(&typing), arrival, copy, earlier.clone());
+            let (run, typing, earlier) = (Arc::clone(run), Arc::clone(&typing), earlier.clone());
+            let job = async move {
+                match copy {
+                    Some(copy) => Ok((read_new(&run, typing, arrival, copy).await?, Obstacles::default())),
+                    None => reread::reread(&run, typing, arrival, why.unwrap_or(Retype::SameRules), earlier).await,
+                }
+            };
             jobs.push(async move { Ok::<_, Error>((place, spawn(job).await?)) });
         }
     }
@@ -66,14 +79,17 @@ pub(super) async fn update(
 
     let mut report =
         StepReport { how: run.why_derived_again(&bronze_table).filter(|_| retype), ..StepReport::new(&bronze_table) };
-    let (mut written, mut rejected) = (Vec::new(), Vec::new());
+    let (mut written, mut rejected, mut hindered) = (Vec::new(), Vec::new(), Vec::new());
     let any = retype || !read.is_empty();
-    for (place, ingested) in read {
+    for (place, (ingested, obstacles)) in read {
         tally(&mut report, &ingested.arrival);
         arrivals[place] = ingested.arrival;
         written.extend(ingested.bronze);
         rejected.extend(ingested.quarantine);
+        hindered.push((place, obstacles));
     }
+    let hindered = hindered.into_iter().map(|(place, obstacles)| (&arrivals[place], obstacles));
+    reread::warnings(hindered.collect(), why).into_iter().for_each(|warning| report.warn(warning));
     let mut bronze = Snapshot::empty(bronze_schema(source, arrivals)?);
     let mut quarantine = Snapshot::empty(quarantine_schema()?);
     if !retype {
@@ -111,17 +127,10 @@ fn tally(report: &mut StepReport, arrival: &Arrival) {
     }
 }
 
-/// Reads a new arrival's copy while that is being stored; or an old arrival's raw file, or else its bronze rows.
-async fn read_arrival(
-    run: Arc<Run>,
-    typing: Arc<Typing>,
-    arrival: Arrival,
-    copy: Option<LocalCopy>,
-    earlier: Option<Arc<Earlier>>,
-) -> Result<Ingested> {
-    let source = Arc::clone(&typing.source);
+/// Reads a new arrival's copy while that is being stored.
+async fn read_new(run: &Run, typing: Arc<Typing>, arrival: Arrival, copy: LocalCopy) -> Result<Ingested> {
     let ingest = Ingest::new(Arc::clone(&typing), arrival.clone());
-    if let Some(copy) = copy.as_ref().filter(|_| typing.eraser.is_some()) {
+    if typing.eraser.is_some() {
         // Only reading it tells whether the file may be kept.
         let ingested = ingest.file(&copy.file).await?;
         if let Some(name) = ingested.arrival.raw_file.as_ref().filter(|_| !run.request.aside) {
@@ -129,47 +138,15 @@ async fn read_arrival(
         }
         return Ok(ingested);
     }
-    if let Some(copy) = copy {
-        let (raw_files, file) = (run.lake.raw_files(), copy.file.to_path_buf());
-        let name = arrival.raw_file.filter(|_| !run.request.aside);
-        let keep = spawn(async move {
-            if let Some(name) = name {
-                raw_files.upload(&name, &file).await?;
-            }
-            Ok(())
-        });
-        return Ok(tokio::try_join!(ingest.file(&copy.file), keep)?.0);
-    }
-    let raw_files = run.home_of_arrivals(&source).raw_files();
-    if let Some(name) = &arrival.raw_file
-        && raw_files.exists(name).await?
-    {
-        return ingest.file(&land::copy(run.scratch.path(), &raw_files, name).await?.file).await;
-    }
-    if arrival.contents.erased
-        && let Some(copy) = land::copy_again(&run, &source, &arrival).await
-    {
-        let ingested = ingest.file(&copy.file).await?;
-        if ingested.arrival.contents.unreadable.is_none() {
-            return Ok(ingested);
+    let (raw_files, file) = (run.lake.raw_files(), copy.file.to_path_buf());
+    let name = arrival.raw_file.filter(|_| !run.request.aside);
+    let keep = spawn(async move {
+        if let Some(name) = name {
+            raw_files.upload(&name, &file).await?;
         }
-    }
-    let recalled = earlier.as_ref().and_then(|earlier| earlier.recall(&arrival));
-    let (home, arrival) = recalled.unwrap_or((run.home_of_arrivals(&source), arrival));
-    let quarantined = stored_rows(home, &source, Layer::Quarantine, &arrival).await?.try_collect().await?;
-    let rows = stored_rows(home, &source, Layer::Bronze, &arrival).await?;
-    Ingest::new(typing, arrival).stored(rows, quarantined).await
-}
-
-async fn stored_rows(
-    home: &Lake,
-    source: &Source,
-    layer: Layer,
-    arrival: &Arrival,
-) -> Result<SendableRecordBatchStream> {
-    let rows = home.last_rows(&source.table(layer)).await?.ok_or_else(|| Error::ArrivalLost(arrival.path.clone()))?;
-    let own = rows.scan()?.filter(column(system::ARRIVAL).eq(lit(arrival.id)))?;
-    home.engine.serial().stream(&own.build()?).await
+        Ok(())
+    });
+    Ok(tokio::try_join!(ingest.file(&copy.file), keep)?.0)
 }
 
 /// For when an undeclared column takes another spelling or a wider type.

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use medal_plan::{Action, Load, Source};
 
 use super::{Arrival, Verdict};
-use crate::time::{Micros, text};
+use crate::time::Micros;
 
 /// In the reason for a hold, all that follows this may quote a record.
 pub(crate) const FIRST_IS: &str = " The first is ";
@@ -130,22 +130,4 @@ pub(super) fn too_many_deletes(source: &Source, deleted: u64, live: u64) -> Stri
 
 fn percent(share: f64) -> String {
     format!("{}%", (share * 10_000.0).round() / 100.0)
-}
-
-/// What a person should know of the arrivals that have just reached silver.
-pub(super) fn warnings(source: &Source, known: &[Arrival], arrivals: &[Arrival]) -> Vec<String> {
-    let before: BTreeSet<i64> =
-        known.iter().filter(|arrival| arrival.is_accepted()).map(|arrival| arrival.id).collect();
-    let damaged = arrivals.iter().filter(|arrival| !arrival.contents.imported).filter(|arrival| {
-        source.load == Load::Full && arrival.is_accepted() && arrival.is_damaged() && !before.contains(&arrival.id)
-    });
-    damaged
-        .map(|arrival| {
-            format!(
-                "the load of {} deletes nothing, as {} has records whose key cannot be read",
-                text(arrival.time()),
-                arrival.path
-            )
-        })
-        .collect()
 }

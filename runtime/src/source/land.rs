@@ -24,7 +24,7 @@ pub(super) type Landed = (i64, LocalCopy);
 
 pub(super) struct LocalCopy {
     pub file: TempPath,
-    sha256: String,
+    pub sha256: String,
     bytes: u64,
 }
 

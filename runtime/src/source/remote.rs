@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::bronze::Unread;
 use super::ingest::{Attempt, Ingest, Ingested, Typing};
+use super::reread::{RawFile, raw_file};
 use super::{Arrival, land};
 use crate::cluster::{Dispatch, Job, Work, per_task};
 use crate::engine::{Engine, spawn};
@@ -37,7 +38,7 @@ struct Share {
 
 /// If the arrivals are heavy, takes out those that have a raw file, and types them.
 pub(super) async fn take_heavy(
-    run: &Run,
+    run: &Arc<Run>,
     typing: &Arc<Typing>,
     unread: &mut Vec<Unread>,
 ) -> Result<Vec<(usize, Ingested)>> {
@@ -49,7 +50,10 @@ pub(super) async fn take_heavy(
         return Ok(Vec::new());
     }
     let raw_files = run.home_of_arrivals(&typing.source).raw_files();
-    let stored: Vec<_> = std::mem::take(unread).into_iter().map(|file| store(raw_files.clone(), file)).collect();
+    let stored: Vec<_> = std::mem::take(unread)
+        .into_iter()
+        .map(|file| store(Arc::clone(run), Arc::clone(&typing.source), file))
+        .collect();
     let mut stored = futures::stream::iter(stored).map(spawn).buffered(UPLOADS_AT_ONCE);
     let (mut sent, mut tasks) = (Vec::new(), Vec::new());
     while let Some((file, is_stored)) = stored.try_next().await? {
@@ -77,12 +81,12 @@ pub(super) async fn take_heavy(
     Ok(typed)
 }
 
-/// Puts a new arrival's copy in the lake. False for an old one whose raw file is gone.
-async fn store(raw_files: Folder, mut file: Unread) -> Result<(Unread, bool)> {
+/// Puts a new arrival's copy in the lake. False for an old one whose raw file is gone or damaged.
+async fn store(run: Arc<Run>, source: Arc<Source>, mut file: Unread) -> Result<(Unread, bool)> {
     let Some(name) = file.arrival.raw_file.clone() else { return Ok((file, false)) };
     let is_stored = match file.copy.take() {
-        Some(copy) => raw_files.upload(&name, &copy.file).await.map(|()| true)?,
-        None => raw_files.exists(&name).await?,
+        Some(copy) => run.home_of_arrivals(&source).raw_files().upload(&name, &copy.file).await.map(|()| true)?,
+        None => matches!(raw_file(&run, &source, &file.arrival).await?, RawFile::Sound(_)),
     };
     Ok((file, is_stored))
 }

@@ -15,7 +15,7 @@ use super::UpkeepError;
 use super::eraser::{Erasing, Erasures, Target};
 use crate::lake::Retention;
 use crate::run::Run;
-use crate::run::log::{arrivals_table, runs_table};
+use crate::run::log::{STANDING_WARNINGS, arrivals_table, runs_table};
 use crate::store::Folder;
 use crate::table::{Sink, Snapshot, column_of};
 use crate::{Arrival, Lake, Progress, Request, Result, Staged};
@@ -238,9 +238,9 @@ pub(crate) async fn without_messages(run: &Run, runs: &Snapshot) -> Result<Snaps
                 .map(|(table, status)| Some(is_reached(table) && status == Some("failed")))
                 .collect();
             let mut values = batch.columns().to_vec();
-            for (name, rows) in [("warnings", warned), ("how", failed)] {
+            for (name, rows) in [("warnings", &warned), (STANDING_WARNINGS, &warned), ("how", &failed)] {
                 let place = runs.schema.index_of(name)?;
-                values[place] = nullif(&values[place], &rows)?;
+                values[place] = nullif(&values[place], rows)?;
             }
             sink.push(RecordBatch::try_new(batch.schema(), values)?).await?;
         }

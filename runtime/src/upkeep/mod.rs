@@ -21,7 +21,7 @@ pub(crate) use eraser::{Eraser, Erasing};
 pub use maintain::Maintenance;
 pub(crate) use rollback::Earlier;
 pub use rollback::Rollback;
-pub use status::{Health, PastStep, Problem, TableHealth};
+pub use status::{Health, PastStep, Problem, StandingWarning, TableHealth};
 
 use crate::{Lake, Result};
 

@@ -8,8 +8,9 @@ use medal_plan::{Layer, Source, TableName};
 use serde::Serialize;
 
 use crate::lake::REQUESTS_AT_ONCE;
-use crate::run::{is_stale, log::by_source};
-use crate::{Arrival, Counts, Error, Lake, Result, Verdict};
+use crate::run::is_stale;
+use crate::run::log::{STANDING_WARNINGS, by_source, runs_table};
+use crate::{Arrival, Counts, Error, Lake, Result, Verdict, Warning};
 
 #[derive(Debug, Serialize)]
 #[non_exhaustive]
@@ -18,8 +19,20 @@ pub struct Health {
     pub at: DateTime<Utc>,
     pub plan: String,
     pub tables: Vec<TableHealth>,
-    /// Empty when nothing needs a person.
+    /// What keeps a table from being up to date.
     pub problems: Vec<Problem>,
+    /// What was left out or assumed, and is not known to be mended.
+    pub warnings: Vec<StandingWarning>,
+}
+
+#[derive(Debug, Serialize)]
+#[non_exhaustive]
+pub struct StandingWarning {
+    pub table: TableName,
+    /// The latest run that gave it.
+    pub run: u64,
+    #[serde(flatten)]
+    pub warning: Warning,
 }
 
 #[derive(Debug, Serialize)]
@@ -55,6 +68,20 @@ const LATEST_STEPS: &str = "
             where  table_name is not null) steps
     where  age = 1
     order by run";
+
+const WARNINGS_OF_STEPS: &str = "
+    select table_name, run, standing_warnings
+    from   (select *, row_number() over (partition by lower(table_name) order by run desc) as age
+            from   medal.runs
+            where  standing_warnings is not null) steps
+    where  age = 1";
+
+const WARNINGS_OF_LOOKS: &str = "
+    select max(run) as latest, landing_warnings
+    from   medal.runs
+    where  landing_warnings is not null
+    group by landing_warnings
+    order by latest";
 
 /// What one run did to one table.
 #[derive(Debug, Serialize)]
@@ -102,13 +129,40 @@ impl Lake {
         Ok(self.texts(RECENT_STEPS).await?.into_iter().map(step).collect())
     }
 
+    /// Those of each table's latest step, and of each source's latest look for arrivals.
+    async fn standing_warnings(&self) -> Result<HashMap<TableName, Vec<StandingWarning>>> {
+        // The log of an earlier release has no such column until its next run.
+        if self.snapshot(&runs_table()).await?.schema.index_of(STANDING_WARNINGS).is_err() {
+            return Ok(HashMap::new());
+        }
+        let (steps, looks) = tokio::try_join!(self.texts(WARNINGS_OF_STEPS), self.texts(WARNINGS_OF_LOOKS))?;
+        let damaged = |cause| Error::Damaged { file: runs_table().to_string(), cause };
+        let (mut latest_looks, mut latest_steps) = (HashMap::new(), Vec::new());
+        for [run, look] in looks {
+            let look: BTreeMap<TableName, Vec<Warning>> = serde_json::from_str(&look).map_err(damaged)?;
+            latest_looks.extend(look.into_iter().map(|(table, warnings)| (table, (run.clone(), warnings))));
+        }
+        for [table, run, warnings] in steps {
+            let Ok(table) = table.parse() else { continue };
+            latest_steps.push((table, (run, serde_json::from_str(&warnings).map_err(damaged)?)));
+        }
+        let mut standing = HashMap::<TableName, Vec<StandingWarning>>::new();
+        for (table, (run, warnings)) in latest_looks.into_iter().chain(latest_steps) {
+            let dated = |warning| StandingWarning { table: table.clone(), run: run.parse().unwrap_or(0), warning };
+            standing.entry(table.clone()).or_default().extend(warnings.into_iter().map(dated));
+        }
+        Ok(standing)
+    }
+
     /// Writes nothing, and takes no lock.
     pub async fn status(&self, now: DateTime<Utc>) -> Result<Health> {
         let (plan, head) = (self.required_plan().await?, self.head.as_deref());
         let head = head.ok_or_else(|| Error::NotDeployed(self.root.to_string()))?;
-        let (arrivals, steps, drifted) = tokio::try_join!(self.arrivals(), self.texts(LATEST_STEPS), self.drift())?;
+        let (arrivals, steps, drifted, mut standing) =
+            tokio::try_join!(self.arrivals(), self.texts(LATEST_STEPS), self.drift(), self.standing_warnings())?;
         let (arrivals, plan_id) = (by_source(arrivals), head.plan.clone());
-        let mut health = Health { run: head.run, at: head.at, plan: plan_id, tables: Vec::new(), problems: Vec::new() };
+        let (tables, problems, warnings) = Default::default();
+        let mut health = Health { run: head.run, at: head.at, plan: plan_id, tables, problems, warnings };
         let (mut broken, mut trouble) = (HashMap::new(), HashMap::new());
         for [table, run, status, how, expectations] in steps {
             let Ok(table) = table.parse::<TableName>() else { continue };
@@ -154,6 +208,7 @@ impl Lake {
                 }
                 _ => {}
             }
+            health.warnings.extend(standing.remove(&table).unwrap_or_default());
             last_loads.insert(table, own.last_load);
             health.tables.push(own);
         }
@@ -180,7 +235,8 @@ fn describe_source(
     if own.table.layer != Layer::Silver {
         return;
     }
-    own.quarantined = arrivals.iter().map(|arrival| arrival.rejected).sum();
+    let uncorrected = arrivals.iter().filter(|arrival| arrival.verdict != Verdict::Superseded);
+    own.quarantined = uncorrected.map(|arrival| arrival.rejected).sum();
     for arrival in accepted().filter(|arrival| Some(arrival.as_of) == own.last_load) {
         for (name, rows) in &arrival.contents.broken {
             *own.broken_expectations.entry(name.clone()).or_default() += rows;

@@ -3,6 +3,7 @@
 //! These call the compiler and the runtime directly, to set sizes that no flag does.
 #![allow(clippy::unwrap_used, reason = "a helper that fails is a test that fails")]
 
+mod debezium;
 mod gold;
 mod silver;
 
