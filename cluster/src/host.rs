@@ -13,7 +13,7 @@ use tokio::runtime::{Builder, Runtime};
 use crate::session::Job;
 
 /// Plans are walked by recursion, and Ballista's own threads have small stacks.
-const STACK_BYTES: usize = 64 << 20;
+pub const STACK_BYTES: usize = 64 << 20;
 /// An assignment may hold a dimension's keys, which the job's next task should not have to read again.
 const KEPT_IDLE: Duration = Duration::from_secs(10);
 
@@ -34,7 +34,7 @@ impl std::fmt::Debug for Host {
     }
 }
 
-fn no_thread(cause: std::io::Error) -> Error {
+pub fn no_thread(cause: std::io::Error) -> Error {
     Error::Cluster(format!("an executor cannot start a thread: {cause}"))
 }
 

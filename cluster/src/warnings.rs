@@ -1,6 +1,7 @@
 //! Passes on what Ballista has to warn of, such as an executor that is lost or a task that is tried again.
 
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use log::{Level, LevelFilter, Metadata, Record};
 use medal_runtime::cluster::Fault;
@@ -10,6 +11,13 @@ use crate::fault::{unpack, without_faults};
 struct Forward(OnceLock<fn(String)>);
 
 static FORWARD: Forward = Forward(OnceLock::new());
+
+static LOST_POLLS: AtomicU64 = AtomicU64::new(0);
+
+/// How many of this process's polls of a scheduler have failed. Ballista tells of them only in its log.
+pub(crate) fn lost_polls() -> u64 {
+    LOST_POLLS.load(Ordering::Relaxed)
+}
 
 /// For the rest of the process, unless it has a logger already.
 pub fn forward_warnings(to: fn(String)) {
@@ -25,6 +33,9 @@ impl log::Log for Forward {
 
     fn log(&self, record: &Record) {
         let message = record.args().to_string();
+        if message.starts_with("Executor poll work loop failed") {
+            LOST_POLLS.fetch_add(1, Ordering::Relaxed);
+        }
         // Every driver and executor asks for the scheduler's version by being refused.
         let is_greeting = matches!(unpack(&message), Some(Fault::OtherVersion(_)));
         if let Some(to) = self.0.get().filter(|_| self.enabled(record.metadata()) && !is_greeting) {

@@ -1,8 +1,11 @@
 //! Executors that die, clusters that are not there, and mappings that fail far away.
 
 use std::fmt::Write;
-use std::net::TcpListener;
+use std::io::{Read, Write as _};
+use std::net::{Shutdown, TcpListener, TcpStream};
 use std::process::{Child, Stdio};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use super::{Cluster, Process, assert_same_rows, counts, wait_until};
@@ -69,6 +72,49 @@ fn an_executor_that_is_killed_in_mid_run_loses_nothing() {
         assert_same_rows(&embedded, &project);
         assert_eq!(counts(&embedded), counts(&project));
     }
+}
+
+/// A way to the scheduler on `port` that breaks once, in place of delivering an answer that holds a task.
+fn losing_one_poll(port: u16) -> u16 {
+    let (door, is_lost) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::new(AtomicBool::new(false)));
+    let own_port = door.local_addr().unwrap().port();
+    std::thread::spawn(move || {
+        for mut executor in door.incoming().flatten() {
+            let (mut scheduler, is_lost) = (TcpStream::connect(("127.0.0.1", port)).unwrap(), Arc::clone(&is_lost));
+            let (mut from, mut to) = (executor.try_clone().unwrap(), scheduler.try_clone().unwrap());
+            std::thread::spawn(move || std::io::copy(&mut from, &mut to));
+            std::thread::spawn(move || {
+                let mut buffer = vec![0; 1 << 20];
+                while let Ok(length @ 1..) = scheduler.read(&mut buffer) {
+                    let has_task = String::from_utf8_lossy(&buffer[..length]).contains("medal.brief");
+                    if has_task && !is_lost.swap(true, Ordering::SeqCst)
+                        || executor.write_all(&buffer[..length]).is_err()
+                    {
+                        break;
+                    }
+                }
+                executor.shutdown(Shutdown::Both).and(scheduler.shutdown(Shutdown::Both))
+            });
+        }
+    });
+    own_port
+}
+
+#[test]
+fn a_task_that_is_lost_on_its_way_to_an_executor_is_handed_out_again() {
+    let (cluster, project) = (Cluster::with(0, &[]), Project::one_source());
+    let words = format!("cluster executor ballista://127.0.0.1:{} --threads 1", losing_one_poll(cluster.port));
+    let executor = Process::start(&words, &[]);
+    let mut command = project.write("in/2026-01-01.csv", "id,name,amount\n2,b,1\n1,a,1\n").command();
+    let mut run = command
+        .args(["apply", "--engine", &cluster.url()])
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap();
+    wait_until(|| run.try_wait().unwrap().is_some(), || executor.log());
+    assert!(run.wait().unwrap().success() && executor.log().contains("joins again"), "{}", executor.log());
+    assert_eq!(project.rows("select id, name from silver.t"), ["1|a", "2|b"]);
 }
 
 #[test]
