@@ -37,3 +37,24 @@ fn the_plan_comment_is_made_once_and_then_edited() {
         assert_eq!(Outcome::of(&mut bash).stdout, format!("{request}\n<!-- medal plan -->\nthe plan\n"));
     }
 }
+
+#[test]
+fn a_review_compares_with_the_base_branch_as_it_is_now() {
+    let project = repository_with_workflows();
+    let action = text(&project, ".github/actions/medal-review/action.yml");
+    let line = |start: &str| action.lines().map(str::trim).find(|line| line.starts_with(start)).unwrap().to_owned();
+    let base = line("BASE: ").replace("BASE: ", "").replace("${{ github.base_ref }}", "trunk");
+    // The pull request changes the fact, the trunk has since changed the dimension, and GitHub checks out their merge.
+    let script = format!(
+        "git() {{ command git -c user.name=t -c user.email=t@example.com \"$@\"; }}; medal() {{ \"$MEDAL\" \"$@\"; }}
+         describe() {{ printf '[properties]\\nsteward = 1\\n' >> gold/$1.toml; git commit -qam $1; }}
+         git checkout -qb trunk; git add -A; git commit -qm first; git checkout -qb change; describe factOrders
+         git checkout -q trunk; describe dimCustomer; git update-ref refs/remotes/origin/trunk trunk
+         git checkout -q --detach; git merge -q --no-edit change
+         {}; cat plan.md",
+        line("medal plan ")
+    );
+    let mut bash = Command::new("bash");
+    bash.args(["-ec", &script]).env("BASE", base).env("RUNNER_TEMP", ".").env("MEDAL", env!("CARGO_BIN_EXE_medal"));
+    Outcome::of(bash.current_dir(project.path("data/shop"))).says("gold.factOrders").omits("gold.dimCustomer");
+}

@@ -17,7 +17,8 @@ runs:
     - shell: bash
       working-directory: ${{ inputs.project }}
       env:
-        BASE: ${{ github.event.pull_request.base.sha }}
+        # The event's own `base.sha` is not kept up to date as the branch moves on.
+        BASE: origin/${{ github.base_ref }}
       run: |
         medal validate --format github
         medal test
