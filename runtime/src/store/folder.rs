@@ -140,6 +140,16 @@ impl Folder {
         Ok(unless_missing(self.store.head(&self.file(name)).await).map_err(self.failed(name))?.is_some())
     }
 
+    pub async fn has_folder(&self, name: &str) -> Result<bool> {
+        let found = self.store.list_with_delimiter(Some(&self.path)).await.map_err(self.failed(""))?;
+        Ok(found.common_prefixes.contains(&self.file(name)))
+    }
+
+    /// Whether this is the top of a lakehouse in OneLake.
+    pub fn is_fabric_item(&self) -> bool {
+        self.path.parts().count() == 1 && Url::parse(&self.shown).is_ok_and(|url| super::cloud::is_one_lake(&url))
+    }
+
     pub async fn stream(&self, name: &str) -> Result<BoxStream<'static, Result<Bytes>>> {
         let found = self.store.get(&self.file(name)).await.map_err(self.failed(name))?;
         Ok(match found.payload {
@@ -163,7 +173,10 @@ impl Folder {
     pub async fn create(&self, name: &str, content: Bytes) -> Result<bool> {
         match self.store.put_opts(&self.file(name), content.clone().into(), PutMode::Create.into()).await {
             Ok(_) => Ok(true),
-            Err(object_store::Error::AlreadyExists { .. }) => Ok(self.read(name).await? == content),
+            // Azure tells the loser of a race that its condition was not met.
+            Err(object_store::Error::AlreadyExists { .. } | object_store::Error::Precondition { .. }) => {
+                Ok(self.read(name).await? == content)
+            }
             Err(cause) => Err(self.failed(name)(cause)),
         }
     }
