@@ -9,7 +9,7 @@ use miette::IntoDiagnostic;
 
 use crate::Global;
 use crate::load::{self, LogFormat, Writing};
-use crate::output::{count, print};
+use crate::output::{count, note, print};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -30,6 +30,12 @@ impl Args {
             let mut event = load::event("maintain", &done);
             event["run"] = run.into();
             return print(format_args!("{event}\n")).map(|()| ExitCode::SUCCESS);
+        }
+        for table in &done.unread_retentions {
+            note(format_args!(
+                "warning: {table} keeps every version, because its retention is no length of time that Delta reads: \
+                 write one such as `interval 90 days` under `[properties]`"
+            ));
         }
         for (table, (before, after)) in &done.compacted {
             print(format_args!("{table}: {before} files are now {after}\n"))?;

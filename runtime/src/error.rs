@@ -34,6 +34,23 @@ pub enum Error {
     UnknownTable(TableName),
     #[error("{table} uses {feature}, which medal does not read: run `medal rebuild {table}`")]
     ForeignFeature { table: TableName, feature: &'static str },
+    #[error(
+        "{table} needs Delta features that medal cannot write ({features}): drop them with the program that added \
+         them, or, for a silver or gold table, delete its folder so that the next run derives it again"
+    )]
+    UnknownFeature { table: TableName, features: String },
+    #[error("another program rewrote {0} during this run: run it again while nothing else writes to the table")]
+    OtherWriter(TableName),
+    #[error(
+        "{table} has a column `{column}`, which its change data feed adds itself: rename the column, list it in \
+         `drop` under `[bronze]`, or remove `delta.enableChangeDataFeed`"
+    )]
+    ChangeFeedColumn { table: TableName, column: String },
+    #[error(
+        "the column `{column}` of {table} is nested too deeply for Delta, or repeats a field's name: declare it as \
+         `string`, or list it in `drop` under `[bronze]`"
+    )]
+    NestedColumn { table: TableName, column: String },
     #[error("the Delta log of {table} cannot be read: {cause}")]
     DeltaLog { table: TableName, cause: Box<deltalake_core::DeltaTableError> },
     #[error("no arrival has the path or id `{0}`: `medal arrivals list` shows them all")]

@@ -20,6 +20,7 @@ mod name;
 mod origin;
 mod pattern;
 mod plan;
+pub mod properties;
 mod refresh;
 mod source;
 pub mod system;

@@ -1,6 +1,6 @@
 //! Declared columns, and the keys that name them.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use chrono::{DateTime, NaiveDateTime};
 use datafusion::arrow::datatypes::{DataType, Field, Schema};
@@ -12,6 +12,8 @@ use crate::manifest::At;
 
 const MAX_COLUMNS: usize = 2000;
 const MAX_NAME_LENGTH: usize = 255;
+/// Of a type in a Delta schema. Readers in Rust stop at 128 levels of JSON, and the schema itself takes some.
+const MAX_JSON_DEPTH: usize = 120;
 
 /// The columns of one table, as far as they could be read.
 pub struct Columns {
@@ -60,10 +62,16 @@ impl Columns {
         let (type_name, nullable) = without_not_null(declared?);
         let data_type =
             medal_sql::parse_type(type_name).map_err(|error| (error.message, error.help)).and_then(|parsed| {
-                if is_storable(&parsed) {
-                    Ok(parsed)
-                } else {
+                if !is_storable(&parsed) {
                     Err((format!("a table cannot hold `{type_name}`"), None))
+                } else if let Some(name) = repeated_field(&parsed) {
+                    let help = "Delta matches them without regard to case: rename one";
+                    Err((format!("a struct has two fields named `{name}`"), Some(help.to_owned())))
+                } else if json_depth(&parsed) > MAX_JSON_DEPTH {
+                    let help = "nest at most 40 structs, or keep the value as JSON in a `string`";
+                    Err(("this type is nested too deeply for Delta's readers".to_owned(), Some(help.to_owned())))
+                } else {
+                    Ok(parsed)
                 }
             });
         let data_type = data_type.map_err(|(message, help)| {
@@ -143,6 +151,28 @@ fn is_storable(data_type: &DataType) -> bool {
         DataType::List(item) | DataType::Map(item, _) => is_storable(item.data_type()),
         DataType::Struct(fields) => !fields.is_empty() && fields.iter().all(|field| is_storable(field.data_type())),
         _ => true,
+    }
+}
+
+fn repeated_field(data_type: &DataType) -> Option<&String> {
+    match data_type {
+        DataType::List(item) | DataType::Map(item, _) => repeated_field(item.data_type()),
+        DataType::Struct(fields) => {
+            let mut seen = HashSet::new();
+            let own = fields.iter().map(|field| field.name()).find(|name| !seen.insert(name.to_lowercase()));
+            own.or_else(|| fields.iter().find_map(|field| repeated_field(field.data_type())))
+        }
+        _ => None,
+    }
+}
+
+fn json_depth(data_type: &DataType) -> usize {
+    match data_type {
+        DataType::List(item) => 1 + json_depth(item.data_type()),
+        // Its key and value are a struct here, and no level of their own in JSON.
+        DataType::Map(entry, _) => json_depth(entry.data_type()).saturating_sub(2),
+        DataType::Struct(fields) => 3 + fields.iter().map(|field| json_depth(field.data_type())).max().unwrap_or(0),
+        _ => 0,
     }
 }
 

@@ -5,6 +5,7 @@ mod history;
 mod mapping;
 mod model;
 mod origin;
+mod properties;
 mod secret;
 mod source;
 mod write;
@@ -24,20 +25,6 @@ use crate::diagnostic::{Code, Diagnostic};
 use crate::manifest::{At, Constant, ExpectSection};
 
 const MAX_NAME_LENGTH: usize = 128;
-
-/// Those that medal honours, and hints to other writers. Any other may promise readers a feature that a table lacks.
-const DELTA_PROPERTIES: [&str; 10] = [
-    "delta.enableChangeDataFeed",
-    "delta.deletedFileRetentionDuration",
-    "delta.logRetentionDuration",
-    "delta.checkpointInterval",
-    "delta.dataSkippingNumIndexedCols",
-    "delta.dataSkippingStatsColumns",
-    "delta.autoOptimize.autoCompact",
-    "delta.autoOptimize.optimizeWrite",
-    "delta.parquet.vorder.enabled",
-    "delta.targetFileSize",
-];
 
 /// A manifest's file name without its folders and extension.
 pub fn stem(path: &str) -> &str {
@@ -87,19 +74,7 @@ fn about(
     properties: &IndexMap<String, Constant>,
     found: &mut Vec<Diagnostic>,
 ) -> About {
-    for name in properties.keys().filter(|name| name.starts_with("medal.")) {
-        let reserved = root.get("properties").get(name).key_error(Code::InvalidName, format!("`{name}` is reserved"));
-        found.push(reserved.help("medal keeps its own state under `medal.`: choose another prefix"));
-    }
-    for (name, value) in properties.iter().filter(|(name, _)| name.to_lowercase().starts_with("delta.")) {
-        let at = root.get("properties").get(name);
-        if !DELTA_PROPERTIES.contains(&name.as_str()) {
-            let error = at.key_error(Code::InvalidName, format!("medal does not write tables as `{name}` asks"));
-            found.push(error.help(format!("the Delta properties that it takes are {}", DELTA_PROPERTIES.join(", "))));
-        } else if name == DELTA_PROPERTIES[0] && !["true", "false"].contains(&value.0.text.as_str()) {
-            found.push(at.invalid(format!("`{name}` is a switch"), "write true or false"));
-        }
-    }
+    properties::check(root.get("properties"), properties, found);
     About {
         manifest: root.file.name().to_owned(),
         description: description.clone(),

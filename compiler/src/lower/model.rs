@@ -38,6 +38,8 @@ pub fn model(
     let unknown_row =
         manifest.kind == Some(Kind::Dimension) && manifest.unknown_row.or(manifest.write.unknown_row).unwrap_or(true);
     let (mut columns, mut declared) = declare(root.get("schema"), &manifest, layer, unknown_row, found);
+    let names = declared.iter().map(|column| &column.name);
+    super::properties::check_change_feed(root.get("schema"), names, &manifest.properties, found);
     let (key, write) = write::write(root.get("write"), &manifest.write, manifest.kind, &columns, found);
     declared.iter_mut().filter(|column| key.contains(&column.name)).for_each(|column| column.nullable = false);
     columns.forbid_nulls(&key);

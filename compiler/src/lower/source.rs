@@ -32,6 +32,8 @@ pub fn source(
     let root = document.root();
     let section = manifest.source.take().unwrap_or_default();
     let (columns, declared) = declare(root.get("bronze").get("columns"), &manifest, found);
+    let names = manifest.bronze.columns.keys();
+    super::properties::check_change_feed(root.get("bronze").get("columns"), names, &manifest.properties, found);
     let schema = columns.schema();
     let scope = RowScope { columns: schema.as_ref(), parameters: &time_parameters(false) };
     let reader = OriginReader { at: root.get("source"), section: &section, columns: &columns, variables };

@@ -7,14 +7,15 @@ use chrono::{DateTime, Utc};
 use datafusion::arrow::datatypes::Schema;
 use deltalake_core::kernel::StructType;
 use deltalake_core::kernel::engine::arrow_conversion::TryFromArrow;
-use medal_plan::TableName;
+use medal_plan::{TableName, properties};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::{Commit, Published};
-use crate::Result;
 use crate::table::{Change, DataFile};
+use crate::{Error, Result};
 
 /// The folder, in a table's, of its change data feed.
 pub(crate) const CHANGE_DATA: &str = "_change_data";
@@ -34,10 +35,29 @@ impl Description {
     }
 
     pub fn has_change_feed(&self) -> bool {
-        self.properties.get("delta.enableChangeDataFeed").is_some_and(|value| value == "true")
+        self.properties.get(properties::CHANGE_FEED).is_some_and(|value| value == "true")
     }
 
-    fn metadata(&self, schema: &Schema, before: Option<&Value>, clock: i64) -> Result<Value> {
+    /// Fails if the table, or its change data feed, could not be read. An undeclared column is not known until it arrives.
+    pub fn check_columns(&self, table: &TableName, schema: &Schema) -> Result<()> {
+        for field in schema.fields().iter().filter(|field| field.data_type().is_nested()) {
+            let described = StructType::try_from_arrow(&Schema::new([Arc::clone(field)]));
+            if !described.is_ok_and(|column| serde_json::from_str::<StructType>(&json!(column).to_string()).is_ok()) {
+                return Err(Error::NestedColumn { table: table.clone(), column: field.name().clone() });
+            }
+        }
+        let mut names = schema.fields().iter().map(|field| field.name());
+        match names.find(|name| self.has_change_feed() && properties::is_change_feed_column(name)) {
+            Some(column) => Err(Error::ChangeFeedColumn { table: table.clone(), column: column.clone() }),
+            None => Ok(()),
+        }
+    }
+
+    fn metadata(&self, schema: &Schema, clock: i64) -> Result<Value> {
+        let mut configuration = self.properties.clone();
+        for (_, text) in configuration.iter_mut().filter(|(name, _)| properties::RETENTIONS.contains(&name.as_str())) {
+            *text = properties::portable_retention(text).unwrap_or_else(|| text.clone());
+        }
         let mut columns = json!(StructType::try_from_arrow(schema)?);
         for (column, field) in columns["fields"].as_array_mut().into_iter().flatten().zip(schema.fields()) {
             column["nullable"] = json!(!self.not_null.contains(field.name()));
@@ -45,13 +65,13 @@ impl Description {
                 self.comments.get(field.name()).map_or(json!({}), |comment| json!({ "comment": comment }));
         }
         Ok(json!({
-            "id": before.map_or_else(|| json!(uuid::Uuid::new_v4().to_string()), |before| before["id"].clone()),
+            "id": uuid::Uuid::new_v4().to_string(),
             "description": self.text,
             "format": { "provider": "parquet", "options": {} },
             "schemaString": columns.to_string(),
             "partitionColumns": [],
-            "configuration": self.properties,
-            "createdTime": before.map_or(json!(clock), |before| before["createdTime"].clone()),
+            "configuration": configuration,
+            "createdTime": clock,
         }))
     }
 }
@@ -75,17 +95,8 @@ impl Commit {
         description: &Description,
         writer: Writer,
     ) -> Result<Option<Self>> {
-        let (clock, mut actions) = (writer.clock.timestamp_millis(), Vec::new());
-        let writer_version = if description.has_change_feed() { 4 } else { 2 };
-        if before.is_none_or(|before| before.writer_version < writer_version) {
-            actions.push(json!({ "protocol": { "minReaderVersion": 1, "minWriterVersion": writer_version } }));
-        }
-        let old_metadata = before.map(|before| &before.metadata);
-        let metadata = description.metadata(&change.after.visible_schema(), old_metadata, clock)?;
-        let parts = ["description", "schemaString", "configuration", "partitionColumns"];
-        if old_metadata.is_none_or(|old| parts.iter().any(|part| old[part] != metadata[part])) {
-            actions.push(json!({ "metaData": metadata }));
-        }
+        let (clock, schema) = (writer.clock.timestamp_millis(), change.after.visible_schema());
+        let mut actions = describe(before, &schema, description.metadata(&schema, clock)?);
         actions.extend(file_actions(before, change, clock));
         actions.extend(feed.iter().map(|file| {
             let path = format!("{CHANGE_DATA}/{}", file.name);
@@ -94,6 +105,8 @@ impl Commit {
         if actions.is_empty() {
             return Ok(None);
         }
+        before.map_or(Ok(()), |before| before.protocol.check_writable(table))?;
+        description.check_columns(table, &schema)?;
         let info = json!({ "commitInfo": {
             "timestamp": clock, "operation": if before.is_some() { "WRITE" } else { "CREATE TABLE" },
             "operationParameters": {}, "engineInfo": concat!("medal/", env!("CARGO_PKG_VERSION")), "txnId": writer.token,
@@ -104,26 +117,51 @@ impl Commit {
     }
 }
 
+/// The actions that give a table this metadata, and the protocol that it needs.
+pub(super) fn describe(before: Option<&Published>, schema: &Schema, mut metadata: Value) -> Vec<Value> {
+    let (old_protocol, mut actions) = (before.map(|before| &before.protocol), Vec::new());
+    let has_change_feed = metadata["configuration"][properties::CHANGE_FEED] == "true";
+    let protocol = old_protocol.cloned().unwrap_or_default().raised_for(schema, has_change_feed);
+    if old_protocol != Some(&protocol) {
+        actions.push(json!({ "protocol": protocol }));
+    }
+    let old = before.map(|before| &before.metadata);
+    if let Some(old) = old {
+        (metadata["id"], metadata["createdTime"]) = (old["id"].clone(), old["createdTime"].clone());
+    }
+    let parts = ["description", "schemaString", "configuration", "partitionColumns"];
+    if old.is_none_or(|old| parts.iter().any(|part| old[part] != metadata[part])) {
+        actions.push(json!({ "metaData": metadata }));
+    }
+    actions
+}
+
 fn file_actions(before: Option<&Published>, change: &Change, clock: i64) -> Vec<Value> {
     let old_files = before.map_or(&[][..], |before| &before.snapshot.files);
     let names = |files: &[Arc<DataFile>]| files.iter().map(|file| file.name.clone()).collect::<HashSet<_>>();
     let (old_names, new_names) = (names(old_files), names(&change.after.files));
     let is_news = |file: &DataFile| !change.rearranged.contains(&file.name);
-    let removes = old_files.iter().filter(|file| !new_names.contains(&file.name)).map(|file| {
-        let mut remove = before.and_then(|before| before.removals.get(&file.name)).cloned().unwrap_or_else(
-            || json!({ "path": file.name, "extendedFileMetadata": true, "partitionValues": {}, "size": file.bytes }),
-        );
-        remove["deletionTimestamp"] = json!(clock);
-        remove["dataChange"] = json!(is_news(file));
-        json!({ "remove": remove })
-    });
-    let adds = change.after.files.iter().filter(|file| !old_names.contains(&file.name)).map(|file| {
-        json!({ "add": {
-            "path": file.name, "partitionValues": {}, "size": file.bytes, "modificationTime": clock,
-            "dataChange": is_news(file), "stats": serde_json::to_string(&file.stats).ok(),
-        } })
-    });
-    removes.chain(adds).collect()
+    let removed = old_files.iter().filter(|file| !new_names.contains(&file.name));
+    let added = change.after.files.iter().filter(|file| !old_names.contains(&file.name));
+    let removes = removed.map(|file| remove(before, file, clock, is_news(file)));
+    removes.chain(added.map(|file| add(file, clock, is_news(file)))).collect()
+}
+
+pub(super) fn remove(from: Option<&Published>, file: &DataFile, clock: i64, is_news: bool) -> Value {
+    let mut remove = from.and_then(|table| table.removals.get(&file.name)).cloned().unwrap_or_else(
+        || json!({ "path": file.name, "extendedFileMetadata": true, "partitionValues": {}, "size": file.bytes }),
+    );
+    remove["deletionTimestamp"] = json!(clock);
+    remove["dataChange"] = json!(is_news);
+    json!({ "remove": remove })
+}
+
+pub(super) fn add(file: &DataFile, clock: i64, is_news: bool) -> Value {
+    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'/');
+    json!({ "add": {
+        "path": utf8_percent_encode(&file.name, ESCAPED).to_string(), "partitionValues": {}, "size": file.bytes,
+        "modificationTime": clock, "dataChange": is_news, "stats": serde_json::to_string(&file.stats).ok(),
+    } })
 }
 
 /// The files that a commit adds, removes or describes its changes in, from the table's folder.

@@ -10,12 +10,14 @@ use deltalake_core::kernel::engine::arrow_conversion::TryIntoArrow;
 use deltalake_core::logstore::{StorageConfig, default_logstore};
 use deltalake_core::{DeltaTable, DeltaTableError};
 use indexmap::IndexMap;
-use medal_plan::TableName;
+use medal_plan::{TableName, properties};
 use object_store::prefix::PrefixStore;
 use serde_json::{Value, json};
 use url::Url;
 
 use super::Commit;
+use super::names::file_name;
+use super::protocol::{LOCAL_TIMESTAMPS, Protocol};
 use crate::store::Folder;
 use crate::table::{DataFile, FileStats, Snapshot};
 use crate::{Error, Result};
@@ -26,6 +28,11 @@ pub(crate) fn commit_file(version: u64) -> String {
     format!("{LOG}{version:020}.json")
 }
 
+/// The version that a file in a Delta log belongs to.
+pub(super) fn version_of(path: &str) -> Option<u64> {
+    file_name(path.strip_prefix(LOG)?).split_once('.')?.0.parse().ok()
+}
+
 /// A Delta table at one version.
 #[derive(Clone, Debug)]
 pub(crate) struct Published {
@@ -33,9 +40,7 @@ pub(crate) struct Published {
     pub snapshot: Snapshot,
     /// What another writer turned on that makes the files alone give wrong rows.
     foreign_feature: Option<&'static str>,
-    /// How long its own properties ask for old versions to be kept.
-    pub(super) retention: Duration,
-    pub(super) writer_version: i32,
+    pub(super) protocol: Protocol,
     pub(super) metadata: Value,
     /// How to remove each file that another writer added, by name.
     pub(super) removals: BTreeMap<String, Value>,
@@ -54,8 +59,12 @@ fn delta_table(folder: &Folder) -> Result<DeltaTable, DeltaTableError> {
 
 pub(crate) async fn checkpoint(folder: Folder) -> Result<(), DeltaTableError> {
     let mut table = delta_table(&folder)?;
-    table.load().await?;
-    deltalake_core::checkpoints::create_checkpoint(&table, None).await
+    match table.load().await {
+        Ok(()) => deltalake_core::checkpoints::create_checkpoint(&table, None).await,
+        Err(DeltaTableError::NotATable(_)) => Ok(()),
+        Err(_) if folder.local.as_ref().is_some_and(|place| !place.exists()) => Ok(()),
+        Err(cause) => Err(cause),
+    }
 }
 
 impl Published {
@@ -68,6 +77,12 @@ impl Published {
         let mut table = delta_table(folder).map_err(unreadable)?;
         match table.update_incremental(version).await {
             Err(DeltaTableError::NotATable(_)) => return Ok(None),
+            Err(cause) if cause.to_string().contains(&format!("'{LOCAL_TIMESTAMPS}' feature")) => {
+                return Box::pin(Self::load_without_feature(name, folder, version))
+                    .await?
+                    .ok_or(unreadable(cause))
+                    .map(Some);
+            }
             loaded => loaded.map_err(unreadable)?,
         }
         let state = table.snapshot().map_err(unreadable)?;
@@ -92,19 +107,37 @@ impl Published {
         } else if state.metadata().configuration().get("delta.columnMapping.mode").is_some_and(|mode| mode != "none") {
             foreign_feature = Some("column mapping");
         }
-        let properties = state.table_config();
+        let damaged = |cause| Error::Damaged { file: format!("the protocol of {name}"), cause };
         Ok(Some(Self {
             version: state.version(),
             snapshot: Snapshot { schema: own_types(&state.snapshot().arrow_schema()), files },
             foreign_feature,
-            retention: properties
-                .deleted_file_retention_duration
-                .max(properties.log_retention_duration)
-                .unwrap_or_default(),
-            writer_version: state.protocol().min_writer_version(),
+            protocol: serde_json::from_value(json!(state.protocol())).map_err(damaged)?,
             metadata: json!(state.metadata()),
             removals,
         }))
+    }
+
+    /// medal 0.1.0 wrote `timestamp_ntz` columns without their feature. Delta refuses such a version, so its commit is
+    /// replayed here. `None` if the commit is another program's.
+    async fn load_without_feature(name: &TableName, folder: &Folder, version: Option<u64>) -> Result<Option<Self>> {
+        let log = folder.join(LOG.trim_end_matches('/')).list(Some(0)).await?;
+        let latest = log.iter().filter_map(|(file, _)| version_of(&format!("{LOG}{file}"))).max();
+        let Some(version) = version.or(latest) else { return Ok(None) };
+        let actions = String::from_utf8_lossy(&folder.read(&commit_file(version)).await?).into_owned();
+        if !actions.contains(r#""engineInfo":"medal/"#) {
+            return Ok(None);
+        }
+        Self::as_meant(&Commit { table: name.clone(), version, actions }, folder).await.map(Some)
+    }
+
+    /// The table that one of medal's own commits gives when it follows the version that it was made for.
+    pub(super) async fn as_meant(commit: &Commit, folder: &Folder) -> Result<Self> {
+        let before = match commit.version.checked_sub(1) {
+            Some(version) => Self::load(&commit.table, folder, Some(version)).await?,
+            None => None,
+        };
+        Self::after(before.as_ref(), commit, folder)
     }
 
     /// The table once one of medal's own commits is added to it.
@@ -114,8 +147,7 @@ impl Published {
             version: 0,
             snapshot: Snapshot::empty(Arc::new(Schema::empty())),
             foreign_feature: None,
-            retention: Duration::ZERO,
-            writer_version: 0,
+            protocol: Protocol::default(),
             metadata: Value::Null,
             removals: BTreeMap::new(),
         });
@@ -126,7 +158,9 @@ impl Published {
             if let Some(columns) = action["metaData"]["schemaString"].as_str() {
                 let columns: StructType = serde_json::from_str(columns).map_err(damaged)?;
                 table.snapshot.schema = own_types(&(&columns).try_into_arrow()?);
-                table.foreign_feature = None;
+                (table.foreign_feature, table.metadata) = (None, action["metaData"].clone());
+            } else if let Some(protocol) = action.get("protocol") {
+                table.protocol = serde_json::from_value(protocol.clone()).map_err(damaged)?;
             } else if let Some(path) = action["remove"]["path"].as_str() {
                 files.swap_remove(super::actions::decoded(path).as_str());
             } else if let Some(name) = action["add"]["path"].as_str() {
@@ -141,6 +175,21 @@ impl Published {
         }
         table.snapshot.files = files.into_values().collect();
         Ok(Self { version: commit.version, ..table })
+    }
+
+    /// Whether readers refuse it until a commit adds a feature that its columns need.
+    pub fn lacks_feature(&self) -> bool {
+        self.protocol.raised_for(&self.snapshot.schema, false) != self.protocol
+    }
+
+    pub(super) fn has_deleted_rows(&self, file: &DataFile) -> bool {
+        self.removals.get(&file.name).is_some_and(|removal| !removal["deletionVector"].is_null())
+    }
+
+    /// How long its own properties ask for old versions to be kept. `None` if one of them cannot be read.
+    pub(super) fn retention(&self) -> Option<Duration> {
+        let mut texts = properties::RETENTIONS.iter().filter_map(|name| self.metadata["configuration"][name].as_str());
+        texts.try_fold(Duration::ZERO, |longest, text| Some(longest.max(properties::retention(text)?)))
     }
 
     pub fn readable(&self, table: &TableName) -> Result<Snapshot> {

@@ -6,7 +6,7 @@ use chrono::{DateTime, Utc};
 use medal_plan::{Plan, TableName};
 use serde::{Deserialize, Serialize};
 
-use super::{Lake, Sweep};
+use super::{Lake, Leftover, Sweep};
 use crate::store::Folder;
 use crate::time::Micros;
 use crate::{Error, Result};
@@ -50,6 +50,9 @@ pub(crate) struct Entry {
     pub erasures: Option<String>,
     #[serde(default)]
     pub sweep: Sweep,
+    /// What earlier runs failed to remove.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub leftover: Option<Leftover>,
 }
 
 /// Rows that may be the only copy outlive their table for a time, so that a rollback finds them.
@@ -67,6 +70,9 @@ pub(crate) struct TableState {
     /// The run that created it. Versions from before that are of another table.
     #[serde(default)]
     pub created: u64,
+    /// Its oldest version whose files are all kept.
+    #[serde(default)]
+    pub kept_from: u64,
     /// The token of the run that last changed its rows.
     pub revision: String,
     /// A hash of its comments and properties.

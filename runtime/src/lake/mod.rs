@@ -1,12 +1,17 @@
 //! A lake as its latest run left it.
 
 mod actions;
+mod conflict;
 pub(crate) mod delta;
+pub(crate) mod int96;
 pub(crate) mod journal;
+mod leftover;
+mod names;
+mod protocol;
 mod publish;
 mod sweep;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt};
@@ -17,6 +22,7 @@ use tokio::sync::OnceCell;
 pub(crate) use actions::{CHANGE_DATA, Description, Writer};
 pub(crate) use delta::Published;
 pub(crate) use journal::{Commit, Cursor, Entry, FORMAT_VERSION, Retired, TableState};
+pub(crate) use leftover::Leftover;
 pub(crate) use sweep::{Retention, Sweep};
 
 use crate::engine::Engine;
@@ -24,6 +30,10 @@ pub(crate) use crate::store::REQUESTS_AT_ONCE;
 use crate::store::{Drafts, Folder, Lock, Stores};
 use crate::table::Snapshot;
 use crate::{Error, Location, Options, Result};
+
+const CONTROL: &str = "_medal";
+/// A Fabric lakehouse takes writes only under `Files` and `Tables`.
+const CONTROL_IN_FILES: &str = "Files/_medal";
 
 type Loaded = Arc<OnceCell<Option<Arc<Published>>>>;
 
@@ -33,6 +43,8 @@ pub struct Lake {
     pub(crate) engine: Engine,
     pub(crate) stores: Stores,
     pub(crate) root: Folder,
+    /// Holds the journal, the plans and the lock.
+    control: Folder,
     pub(crate) options: Options,
     pub(crate) location: Arc<Location>,
     layers: Arc<BTreeMap<Layer, Folder>>,
@@ -41,6 +53,10 @@ pub struct Lake {
     pub(crate) head: Option<Arc<Entry>>,
     /// That run is committed, and may not yet be in every table's Delta log.
     pub(crate) unfinished: bool,
+    /// What earlier runs failed to remove, as found when it was opened for writing.
+    pub(crate) leftover: Option<Leftover>,
+    /// Once it is pinned, the tables that had drifted by then.
+    drifted: Option<Arc<BTreeSet<TableName>>>,
     /// Set while it is open for writing.
     drafts: Option<Arc<Drafts>>,
     loaded: Arc<Mutex<HashMap<TableName, Loaded>>>,
@@ -59,9 +75,11 @@ impl Lake {
         let stores = Stores { project_dir: location.project_dir.clone(), wrap: options.wrap_store.clone() };
         let layers =
             location.layers.iter().map(|(layer, place)| Ok((*layer, stores.open(place)?))).collect::<Result<_>>()?;
+        let root = stores.open(&location.lake)?;
         Ok(Self {
             engine: engine.clone(),
-            root: stores.open(&location.lake)?,
+            control: root.join(if root.is_fabric_item() { CONTROL_IN_FILES } else { CONTROL }),
+            root,
             stores,
             options: options.clone(),
             location: Arc::new(location.clone()),
@@ -69,6 +87,8 @@ impl Lake {
             upstream,
             head: None,
             unfinished: false,
+            leftover: None,
+            drifted: None,
             drafts: None,
             loaded: Arc::default(),
         })
@@ -84,8 +104,25 @@ impl Lake {
     }
 
     async fn at_latest_run(&self) -> Result<Self> {
-        let (head, unfinished) = journal::latest(&self.control()).await?;
-        Ok(Self { head: head.map(Arc::new), unfinished, drafts: None, loaded: Arc::default(), ..self.clone() })
+        let (mut control, mut latest) = (self.control(), journal::latest(&self.control).await?);
+        if latest.0.is_none()
+            && let Some(other) = self.other_control().await?
+            && let found @ (Some(_), _) = journal::latest(&other).await?
+        {
+            (control, latest) = (other, found);
+        }
+        let (head, unfinished) = (latest.0.map(Arc::new), latest.1);
+        let (leftover, drifted, drafts, loaded) = Default::default();
+        Ok(Self { control, head, unfinished, leftover, drifted, drafts, loaded, ..self.clone() })
+    }
+
+    /// Where the journal is if the lake was made in a store of the other kind, and copied here.
+    async fn other_control(&self) -> Result<Option<Folder>> {
+        if !self.root.is_fabric_item() {
+            return Ok(Some(self.root.join(CONTROL_IN_FILES)));
+        }
+        // OneLake may refuse even a read under a folder that it does not allow.
+        Ok(self.root.has_folder(CONTROL).await?.then(|| self.root.join(CONTROL)))
     }
 
     /// The lake as an earlier run left it. `None` once that run has been cleared from the journal.
@@ -102,10 +139,11 @@ impl Lake {
     pub(crate) async fn open_for_writing(&self) -> Result<(Self, Lock)> {
         let lock = Lock::take(&self.control(), self.options.lock_timeout).await?;
         let lake = self.reopen().await?;
-        if let Some(entry) = lake.head.as_ref().filter(|_| lake.unfinished) {
-            lake.publish(entry).await?;
-        }
-        Ok((Self { unfinished: false, drafts: Some(Arc::clone(&lock.drafts)), ..lake }, lock))
+        let leftover = match &lake.head {
+            Some(head) => lake.recover(head).await?,
+            None => None,
+        };
+        Ok((Self { unfinished: false, leftover, drafts: Some(Arc::clone(&lock.drafts)), ..lake }, lock))
     }
 
     /// Tells this lake from every other, wherever it is moved. `None` before its first deployment.
@@ -144,13 +182,26 @@ impl Lake {
         Ok(if moved.is_empty() || self.has_run_after(self.latest_run()).await? { Vec::new() } else { moved })
     }
 
+    /// Gives the tables that have drifted, and from here on shows every other as the latest run left it. A run could
+    /// otherwise build on a later commit by another writer, and take its files for medal's own.
+    pub(crate) async fn pin(&mut self) -> Result<BTreeSet<TableName>> {
+        let drifted: BTreeSet<TableName> = self.drift().await?.into_iter().collect();
+        self.drifted = Some(Arc::new(drifted.clone()));
+        Ok(drifted)
+    }
+
+    /// Whether the files are still kept that make up `table` in `earlier`, which is this lake at an earlier run.
+    pub(crate) fn still_has(&self, earlier: &Self, table: &TableName) -> bool {
+        earlier.state(table).zip(self.state(table)).is_none_or(|(then, now)| then.version >= now.kept_from)
+    }
+
     /// 0 before the first.
     pub(crate) fn latest_run(&self) -> u64 {
         self.head.as_ref().map_or(0, |head| head.run)
     }
 
     pub(crate) fn control(&self) -> Folder {
-        self.root.join("_medal")
+        self.control.clone()
     }
 
     pub(crate) fn raw_files(&self) -> Folder {
@@ -185,14 +236,24 @@ impl Lake {
         let latest = Published::load(table, &folder, None).await?;
         let Some((head, state)) = self.head.as_ref().zip(self.state(table)) else { return Ok(latest) };
         let next = latest.as_ref().map_or(0, |latest| latest.version + 1);
-        if next > state.version + 1 && self.has_run_after(head.run).await? {
+        // What a crash left unpublished is read from the journal, so that no query sees half a run.
+        match head.commits.iter().find(|commit| self.unfinished && commit.table == *table) {
+            Some(commit) if commit.version == next => {
+                return Published::after(latest.as_ref(), commit, &folder).map(Some);
+            }
+            Some(commit)
+                if commit.version < next
+                    && commit.rivals(&folder, next - 1).await.is_ok_and(|rivals| rivals.is_some()) =>
+            {
+                return Published::as_meant(commit, &folder).await.map(Some);
+            }
+            _ => {}
+        }
+        let is_pinned = self.drifted.as_ref().is_some_and(|drifted| !drifted.contains(table));
+        if next > state.version + 1 && (is_pinned || self.has_run_after(head.run).await?) {
             return Published::load(table, &folder, Some(state.version)).await;
         }
-        // What a crash left unpublished is read from the journal, so that no query sees half a run.
-        match head.commits.iter().find(|commit| self.unfinished && commit.table == *table && commit.version == next) {
-            Some(commit) => Published::after(latest.as_ref(), commit, &folder).map(Some),
-            None => Ok(latest),
-        }
+        Ok(latest)
     }
 
     /// The rows of a bronze or quarantine table, even one that has lately been dropped.

@@ -4,6 +4,7 @@
 //! the next run, and a run that was paused can never remove a file that a later one wrote.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use futures::{StreamExt, TryStreamExt};
@@ -12,9 +13,9 @@ use medal_plan::{Layer, TableName};
 use object_store::ObjectMeta;
 use serde::{Deserialize, Serialize};
 
+use super::delta::version_of;
+use super::names::{is_draft, is_hidden, is_own, is_raw_copy};
 use super::{Entry, Lake, Published, REQUESTS_AT_ONCE, actions, delta, journal};
-use crate::store::DRAFT_PREFIX;
-use crate::table::DataFile;
 use crate::{Arrival, Error, Result};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -30,12 +31,21 @@ pub(crate) struct Sweep {
     pub control: Vec<String>,
     #[serde(skip)]
     pub bytes: u64,
+    /// The oldest version of each table that stays readable.
+    #[serde(skip)]
+    pub kept_from: BTreeMap<TableName, u64>,
+    /// The tables with a retention that cannot be read, which keep every version.
+    #[serde(skip)]
+    pub kept_whole: Vec<TableName>,
+    /// The journal is kept for as long as any table's versions are.
+    #[serde(skip)]
+    longest_retention: Duration,
 }
 
 /// Which old versions stay readable.
 pub(crate) enum Retention {
     /// Those of the last stretch of time, or of longer where a table's properties ask for it.
-    For { time: std::time::Duration, now: DateTime<Utc> },
+    For { time: Duration, now: DateTime<Utc> },
     /// None of these tables', and all of the others'.
     ExceptOf(BTreeSet<TableName>),
 }
@@ -47,7 +57,7 @@ const NOT_AT_ALL: DateTime<Utc> = DateTime::<Utc>::MAX_UTC;
 
 impl Retention {
     /// What was replaced before this time may go.
-    pub fn cutoff(&self, at_least: std::time::Duration) -> DateTime<Utc> {
+    pub fn cutoff(&self, at_least: Duration) -> DateTime<Utc> {
         match self {
             Self::For { time, now } if !at_least.max(*time).is_zero() => {
                 let time = chrono::TimeDelta::from_std(at_least.max(*time)).ok();
@@ -59,8 +69,19 @@ impl Retention {
 }
 
 impl Sweep {
+    pub fn of_raw_files(raw: Vec<String>) -> Self {
+        Self { raw, ..Self::default() }
+    }
+
     pub fn files(&self) -> usize {
         self.tables.values().map(Vec::len).sum::<usize>() + self.raw.len() + self.control.len()
+    }
+
+    pub(super) fn absorb(&mut self, more: Self) {
+        self.checkpoints = self.checkpoints.drain(..).chain(more.checkpoints).unique().collect();
+        more.tables.into_iter().for_each(|(layer, files)| self.tables.entry(layer).or_default().extend(files));
+        self.raw.extend(more.raw);
+        self.control.extend(more.control);
     }
 
     fn count(&mut self, files: impl IntoIterator<Item = (String, ObjectMeta)>) -> Vec<String> {
@@ -68,27 +89,6 @@ impl Sweep {
         self.bytes += sizes.iter().sum::<u64>();
         names
     }
-}
-
-fn file_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
-}
-
-/// Written by medal, so that under the lock it is known not to be on its way into a commit.
-fn is_own(path: &str) -> bool {
-    file_name(path).starts_with(DRAFT_PREFIX)
-        || file_name(path).starts_with(DataFile::OWN_PREFIX) && path.ends_with(".parquet")
-}
-
-/// `Files` may also hold a lakehouse's other files, landing files among them.
-fn is_raw_copy(path: &str) -> bool {
-    let hash = file_name(path).split_once('-').map_or("", |(hash, _)| hash);
-    hash.len() == 64 && hash.bytes().all(|byte| byte.is_ascii_hexdigit())
-}
-
-/// The version that a file in a Delta log belongs to.
-fn version_of(path: &str) -> Option<u64> {
-    file_name(path.strip_prefix(delta::LOG)?).split_once('.')?.0.parse().ok()
 }
 
 impl Lake {
@@ -114,14 +114,29 @@ impl Lake {
                 sweep.tables.entry(layer).or_default().extend(names);
             }
         }
-        let kept: HashSet<&str> = arrivals.iter().filter_map(|arrival| arrival.raw_file.as_deref()).collect();
-        let mut raw = self.raw_files().list(Some(1)).await?;
-        raw.retain(|(path, _)| {
-            (is_raw_copy(path) || file_name(path).starts_with(DRAFT_PREFIX)) && !kept.contains(path.as_str())
-        });
-        sweep.raw = sweep.count(raw);
-        sweep.control = sweep.count(outdated_control(self.control().list(None).await?, entry, retention));
+        sweep.raw = sweep.count(self.unneeded_raw_files(entry, arrivals).await?);
+        let cutoff = retention.cutoff(sweep.longest_retention);
+        sweep.control = sweep.count(outdated_control(self.control().list(None).await?, entry, cutoff));
         Ok(sweep)
+    }
+
+    /// `Files` may also hold a lakehouse's other files, landing files among them. One goes only if the load log named
+    /// it, or if it is plainly a copy that a crash left in a source's folder.
+    async fn unneeded_raw_files(&self, entry: &Entry, arrivals: &[Arrival]) -> Result<Listing> {
+        let kept: HashSet<&str> = arrivals.iter().filter_map(|arrival| arrival.raw_file.as_deref()).collect();
+        let released: HashSet<&str> = entry.sweep.raw.iter().map(String::as_str).collect();
+        let (raw_files, mut unneeded) = (self.raw_files(), Vec::new());
+        for (path, file) in raw_files.list(Some(1)).await? {
+            let bronze = TableName::new(Layer::Bronze, path.split('/').next().unwrap_or_default());
+            let may_be_orphan = !kept.contains(path.as_str())
+                && (entry.tables.contains_key(&bronze) || entry.retired.contains_key(&bronze));
+            if released.contains(path.as_str())
+                || may_be_orphan && (is_draft(&path) || is_raw_copy(&raw_files, &path).await?)
+            {
+                unneeded.push((path, file));
+            }
+        }
+        Ok(unneeded)
     }
 
     async fn outdated(
@@ -142,7 +157,11 @@ impl Lake {
             (None, Some(published)) => Published::clone(&published),
             (None, None) => return Ok(Vec::new()),
         };
-        let cutoff = retention.cutoff(latest.retention);
+        latest.protocol.check_writable(table)?;
+        sweep.kept_whole.extend(latest.retention().is_none().then(|| table.clone()));
+        let own_retention = latest.retention().unwrap_or(Duration::MAX);
+        sweep.longest_retention = sweep.longest_retention.max(own_retention);
+        let cutoff = retention.cutoff(own_retention);
         let commits = || {
             files.iter().filter_map(|(name, file)| {
                 version_of(name).filter(|version| *name == delta::commit_file(*version)).map(|version| (version, file))
@@ -153,6 +172,7 @@ impl Lake {
             _ if cutoff == NOT_AT_ALL => Some(latest.version),
             _ => commits().filter(|(_, file)| file.last_modified <= cutoff).map(|(version, _)| version).max(),
         };
+        sweep.kept_from.extend(oldest.map(|version| (table.clone(), version)));
         let mut needed: HashSet<String> = latest.snapshot.files.iter().map(|file| file.name.clone()).collect();
         let later = commits().map(|(version, _)| version).filter(|version| Some(*version) > oldest).collect_vec();
         let read = |version| {
@@ -180,7 +200,7 @@ impl Lake {
             Some(version) => version < log_start,
             None if is_own(name) => !needed.contains(name),
             None => {
-                let is_data = name.ends_with(".parquet") && !name.starts_with(delta::LOG);
+                let is_data = name.ends_with(".parquet") && !is_hidden(name);
                 is_data && file.last_modified <= cutoff && !needed.contains(name)
             }
         });
@@ -195,13 +215,13 @@ impl Lake {
         let checkpoints = sweep.checkpoints.iter().map(checkpoint).collect_vec();
         futures::stream::iter(checkpoints).buffer_unordered(self.engine.threads).try_collect::<()>().await?;
         // The journal goes first, so that no run is offered whose files are gone.
-        self.control().delete_all(&sweep.control).await?;
+        let mut outcome = self.control().delete_all(&sweep.control).await;
         for (layer, files) in &sweep.tables {
             let folder = self.layer_folder(*layer);
-            folder.delete_all(files).await?;
+            outcome = outcome.and(folder.delete_all(files).await);
             folder.remove_empty(&files.iter().filter_map(|path| Some(path.split_once('/')?.0)).dedup().collect_vec());
         }
-        Ok(self.raw_files().delete_all(&sweep.raw).await?)
+        Ok(outcome.and(self.raw_files().delete_all(&sweep.raw).await)?)
     }
 }
 
@@ -214,8 +234,8 @@ fn orphans(mut files: Listing, table: &TableName, entry: &Entry) -> Listing {
 }
 
 /// Plans stay, since they are small and a rollback needs them.
-fn outdated_control(mut files: Listing, entry: &Entry, retention: &Retention) -> Listing {
-    let oldest = match retention.cutoff(std::time::Duration::ZERO) {
+fn outdated_control(mut files: Listing, entry: &Entry, cutoff: DateTime<Utc>) -> Listing {
+    let oldest = match cutoff {
         cutoff if cutoff == NOT_AT_ALL => Some(entry.run),
         cutoff => files
             .iter()
@@ -225,7 +245,7 @@ fn outdated_control(mut files: Listing, entry: &Entry, retention: &Retention) ->
     };
     files.retain(|(path, _)| match journal::run_of(path) {
         Some(run) => Some(run) < oldest,
-        None => is_own(path) || path.starts_with("erasures/") && entry.erasures.as_ref() != Some(path),
+        None => is_draft(path) || path.starts_with("erasures/") && entry.erasures.as_ref() != Some(path),
     });
     files
 }

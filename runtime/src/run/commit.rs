@@ -77,6 +77,7 @@ impl Staged {
             Some(entry) => entry,
             None => self.make_entry().await?,
         };
+        self.run.lake.check_other_writers(&entry, self.run.request.erase.is_some()).await?;
         let landed = self.arrivals.iter().filter(|arrival| arrival.run == entry.run);
         let kept = landed.filter_map(|arrival| arrival.raw_file.clone()).collect();
         self.run.lake.commit(&entry, &self.run.catalog.plan, kept).await?;
@@ -104,7 +105,8 @@ impl Staged {
             retired: head.map(|head| head.retired.clone()).unwrap_or_default(),
             unsettled: self.unsettled(),
             erasures: head.and_then(|head| head.erasures.clone()),
-            sweep: Sweep { raw: released.flatten().cloned().collect(), ..Sweep::default() },
+            sweep: Sweep::of_raw_files(released.flatten().cloned().collect()),
+            leftover: None,
         };
         for table in &self.report.dropped {
             entry.tables.remove(table);
@@ -120,6 +122,7 @@ impl Staged {
         }
         // Stable, so that derived silver tables and gold tables each stay after their inputs.
         entry.commits.sort_by_key(|commit| commit.table.layer);
+        entry.leftover = lake.leftover.clone().map(|leftover| leftover.after(&entry));
         Ok(entry)
     }
 
@@ -129,6 +132,13 @@ impl Staged {
             run.lake.record_arrivals(&self.known, &self.arrivals),
             run.record(&self.report, &self.plan_id, seconds)
         )?;
+        // The log cannot be derived again, so it is taken as another writer has left it.
+        let arrivals = match arrivals {
+            None if run.drifted.contains(&arrivals_table()) => {
+                Some(Change::new(run.lake.snapshot(&arrivals_table()).await?, None))
+            }
+            changed => changed,
+        };
         for (table, change) in [(arrivals_table(), arrivals), (runs_table(), Some(runs))] {
             let Some(mut change) = change else { continue };
             run.compact(&table, &mut change, |_| true).await?;
@@ -176,7 +186,10 @@ impl Staged {
     async fn next_state(&self, table: &TableName) -> Result<Option<(TableState, Option<Commit>)>> {
         let (run, staged) = (&self.run, self.run.staged.lock().get(table).cloned());
         let (old, description) = (run.lake.state(table), run.catalog.description(table));
-        let is_described = old.is_some_and(|old| old.description == description.hash());
+        // Only an earlier release can have left a table without a feature that it needs.
+        let lacks_feature = old.is_some_and(|old| old.cursor.is_outdated())
+            && matches!(run.lake.published(table).await, Ok(Some(published)) if published.lacks_feature());
+        let is_described = !lacks_feature && old.is_some_and(|old| old.description == description.hash());
         let (change, cursor) = match (staged, old) {
             (Some(staged), _) => (staged.change, staged.cursor),
             (None, Some(old)) if !is_described && !run.drifted.contains(table) => (None, old.cursor.clone()),
@@ -194,9 +207,10 @@ impl Staged {
             None => Vec::new(),
         };
         let commit = Commit::of(table, before.as_deref(), &change, &feed, &description, self.writer())?;
-        let created = old.filter(|_| before.is_some()).map_or(run.number, |old| old.created);
+        let (created, kept_from) =
+            old.filter(|_| before.is_some()).map_or((run.number, 0), |old| (old.created, old.kept_from));
         let version = commit.as_ref().map(|commit| commit.version).or(before.map(|before| before.version)).unwrap_or(0);
         let (revision, description) = (run.revision(table), description.hash());
-        Ok(Some((TableState { version, created, revision, description, cursor }, commit)))
+        Ok(Some((TableState { version, created, kept_from, revision, description, cursor }, commit)))
     }
 }

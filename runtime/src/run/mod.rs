@@ -57,6 +57,11 @@ impl Lake {
         let mut steps = Steps::new(&run, known.clone());
         steps.run_sources().await;
         steps.run_models(deploys || !run.request.rebuild.is_empty()).await;
+        if let Some(leftover) = &run.lake.leftover {
+            let mut report = StepReport::new(&log::runs_table());
+            report.warn(leftover.warning());
+            steps.reports.push(run.finished(report, Instant::now()));
+        }
         let report = run.report(&steps, deploys);
         let arrivals = steps.arrivals.into_values().flatten().collect();
         Ok(Staged { run, report, plan_id, known, arrivals, started, entry: None, _lock: lock })
@@ -65,7 +70,7 @@ impl Lake {
 
 impl Run {
     async fn begin(
-        lake: Lake,
+        mut lake: Lake,
         catalog: Catalog,
         request: Request,
         progress: Arc<dyn Progress>,
@@ -90,7 +95,7 @@ impl Run {
                 .iter()
                 .map(|(name, verdict)| Ok((find_arrival(arrivals, name)?, *verdict)))
                 .collect::<Result<_>>()?,
-            drifted: lake.drift().await?.into_iter().collect(),
+            drifted: lake.pin().await?,
             aside: Folder::temporary(scratch.path())?,
             next_arrival: (arrivals.last().map_or(0, |last| last.id).max(floor) + 1).into(),
             staged: BTreeMap::new().into(),

@@ -10,12 +10,12 @@ use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReaderBuilder, RowSelection};
 use parquet::column::writer::ColumnCloseResult;
 use parquet::file::metadata::ParquetMetaData;
-use parquet::file::properties::WriterProperties;
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::Type;
 
 use super::{DataFile, conform, write};
 use crate::Result;
+use crate::lake::int96;
 use crate::store::Folder;
 
 pub(crate) struct Encoded {
@@ -26,7 +26,7 @@ pub(crate) struct Encoded {
 impl Encoded {
     pub async fn read(file: &DataFile) -> Result<Self> {
         let content = file.folder.read(&file.name).await?;
-        Ok(Self { metadata: ArrowReaderMetadata::load(&content, Default::default())?, content })
+        Ok(Self { metadata: int96::reader_metadata(&content)?, content })
     }
 
     /// The columns of `schema`, with nulls for those that the file lacks, in the `chosen` rows or in all.
@@ -80,7 +80,7 @@ impl Encoded {
 
         let root = Arc::new(Type::group_type_builder("schema").with_fields(types).build()?);
         let mut content = Vec::with_capacity(parts.iter().map(|(content, _)| content.len()).sum());
-        let mut writer = SerializedFileWriter::new(&mut content, root, Arc::new(WriterProperties::new()))?;
+        let mut writer = SerializedFileWriter::new(&mut content, root, Arc::new(write::with_footer().build()))?;
         let mut group = writer.next_row_group()?;
         for (source, chunk, rows_written) in chunks {
             let (bytes_written, metadata) = (chunk.byte_range().1, chunk.clone());

@@ -84,6 +84,7 @@ impl Snapshot {
         let mut statistics = Statistics::new_unknown(&self.schema);
         statistics.num_rows = Precision::Inexact(files.iter().map(|file| file.rows()).sum());
         let source = ParquetSource::new(Arc::clone(&self.schema))
+            .with_table_parquet_options(crate::lake::int96::scan_options())
             .with_metadata_size_hint(32 << 10)
             .with_pushdown_filters(filter_first);
         let config = FileScanConfigBuilder::new(url, Arc::new(source))

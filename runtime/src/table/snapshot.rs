@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::stats::{Bound, bounds};
 use super::{FileStats, conform};
+use crate::lake::int96;
 use crate::store::Folder;
 use crate::{Error, Result};
 
@@ -31,7 +32,9 @@ impl DataFile {
 
     /// All its rows under `schema`, with nulls for the columns that it lacks.
     pub async fn read(&self, schema: &SchemaRef) -> Result<Vec<RecordBatch>> {
-        let reader = ParquetRecordBatchReaderBuilder::try_new(self.folder.read(&self.name).await?)?;
+        let content = self.folder.read(&self.name).await?;
+        let metadata = int96::reader_metadata(&content)?;
+        let reader = ParquetRecordBatchReaderBuilder::new_with_metadata(content, metadata);
         reader.with_batch_size(8192).build()?.map(|batch| conform(&batch?, schema)).collect()
     }
 }

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{RecordBatch, StringArray};
+use datafusion::arrow::datatypes::Schema;
 use futures::TryStreamExt;
 use medal_plan::{Layer, Load, Plan, TableName, Write, system};
 
@@ -15,7 +16,14 @@ use crate::source::with_system_columns;
 use crate::store::Folder;
 use crate::table::{Change, DataFile, Digest, Sink, Snapshot, columns_of, key_hashes};
 
-pub(super) const CHANGE_TYPE: &str = "_change_type";
+/// The column that tells how a row changed. Only a table with no change data feed can have taken Delta's name for it.
+pub(super) fn change_type(schema: &Schema) -> String {
+    let mut name = "_change_type".to_owned();
+    while schema.fields().iter().any(|field| field.name().eq_ignore_ascii_case(&name)) {
+        name.insert(0, '_');
+    }
+    name
+}
 
 /// The columns that tell a table's rows apart, if any do.
 pub(super) fn identity(plan: &Plan, table: &TableName) -> Vec<String> {
@@ -38,7 +46,7 @@ pub(super) fn unshared(old: &Snapshot, new: &Snapshot) -> [Snapshot; 2] {
     })
 }
 
-/// Writes the rows that differ, each with its [`CHANGE_TYPE`], to `folder`. Both sides have one schema.
+/// Writes the rows that differ, each with its [`change_type`], to `folder`. Both sides have one schema.
 pub(super) async fn write_changes(
     engine: &Engine,
     [old, new]: &[Snapshot; 2],
@@ -50,7 +58,7 @@ pub(super) async fn write_changes(
     let digest = Digest::new(key, &names);
     let (before, after) = tokio::try_join!(digest.of_table(engine, old), digest.of_table(engine, new))?;
     let comparison = before.compare(after);
-    let schema = with_system_columns(&new.schema, &[(CHANGE_TYPE, "string")])?;
+    let schema = with_system_columns(&new.schema, &[(change_type(&new.schema).as_str(), "string")])?;
     if comparison.differing_keys() == 0 {
         return Ok((Snapshot::empty(schema), comparison.counts));
     }

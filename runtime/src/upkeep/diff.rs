@@ -8,7 +8,7 @@ use itertools::Itertools;
 use medal_plan::TableName;
 
 use super::UpkeepError;
-use super::changes::{CHANGE_TYPE, identity, unshared, write_changes};
+use super::changes::{change_type, identity, unshared, write_changes};
 use crate::engine::column;
 use crate::store::Folder;
 use crate::table::Snapshot;
@@ -22,7 +22,7 @@ pub struct TableDiff {
     pub counts: Counts,
     /// The columns that were added, removed or retyped, and so are not compared.
     pub uncompared: Vec<String>,
-    /// In key order, with `_change_type` first.
+    /// In key order, with `_change_type` first. That has another `_` in front if the table has such a column itself.
     pub rows: Answer,
 }
 
@@ -48,10 +48,11 @@ impl Lake {
         let (changes, counts) = write_changes(&self.engine, &sides, &key, &Folder::temporary(scratch.path())?).await?;
 
         // A deleted row sorts before an added one, and an old version before its new one.
+        let change_type = change_type(&schema);
         let is_new =
-            column(CHANGE_TYPE).in_list(["insert", "update_postimage"].map(datafusion::prelude::lit).into(), false);
+            column(&change_type).in_list(["insert", "update_postimage"].map(datafusion::prelude::lit).into(), false);
         let order = key.iter().map(|part| column(part)).chain([is_new]).map(|value| value.sort(true, true));
-        let fields = changes.schema.fields().iter().sorted_by_key(|field| field.name() != CHANGE_TYPE).collect_vec();
+        let fields = changes.schema.fields().iter().sorted_by_key(|field| *field.name() != change_type).collect_vec();
         let sorted = changes.scan()?.sort(order)?.project(fields.iter().map(|field| column(field.name())))?.build()?;
         let rows = self.engine.stream(&sorted).await?.err_into().inspect(move |_| _ = &scratch);
         let columns = fields.iter().map(|field| (field.name().clone(), field.data_type().clone())).collect();
@@ -69,8 +70,11 @@ impl Lake {
         let then = self.at_run(run).await?.ok_or(UpkeepError::RunCleared(run))?;
         match then.state(table).map(|state| state.created) {
             None => Ok(None),
-            created if created == self.state(table).map(|state| state.created) => then.snapshot(table).await.map(Some),
-            Some(_) => Err(UpkeepError::DroppedSince { table: table.clone(), run }.into()),
+            created if created != self.state(table).map(|state| state.created) => {
+                Err(UpkeepError::DroppedSince { table: table.clone(), run }.into())
+            }
+            Some(_) if self.still_has(&then, table) => then.snapshot(table).await.map(Some),
+            Some(_) => Err(UpkeepError::RunCleared(run).into()),
         }
     }
 }

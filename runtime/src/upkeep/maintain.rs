@@ -26,6 +26,8 @@ pub struct Maintenance {
     /// Of all kinds, raw files too.
     pub files_removed: usize,
     pub bytes_removed: u64,
+    /// The tables with a retention property that cannot be read. They keep every version.
+    pub unread_retentions: Vec<TableName>,
 }
 
 impl Lake {
@@ -64,6 +66,13 @@ impl Lake {
         entry.sweep = run.lake.find_sweep(&entry, &staged.arrivals, &retention).await?;
         (done.checkpoints, done.files_removed, done.bytes_removed) =
             (entry.sweep.checkpoints.len(), entry.sweep.files(), entry.sweep.bytes);
+        done.unread_retentions = entry.sweep.kept_whole.clone();
+        for (table, version) in &entry.sweep.kept_from {
+            entry
+                .tables
+                .entry(table.clone())
+                .and_modify(|state| state.kept_from = state.kept_from.max(state.version.min(*version)));
+        }
         staged.entry = Some(entry);
         Ok((staged, done))
     }

@@ -10,6 +10,7 @@ use medal_plan::{Layer, Source};
 
 use super::UpkeepError;
 use crate::run::Run;
+use crate::run::log::arrivals_table;
 use crate::{Arrival, Contents, Lake, Request, Result};
 
 #[non_exhaustive]
@@ -61,7 +62,9 @@ impl Earlier {
         let Some(number) = run.request.rows_of_run else { return Ok(None) };
         let created = |lake: &Lake| lake.state(&source.table(Layer::Bronze)).map(|state| state.created);
         let is_same_table = |then: &Lake| created(then).is_some() && created(then) == created(&run.lake);
-        let Some(lake) = run.lake.at_run(number).await?.filter(is_same_table) else { return Ok(None) };
+        let needed = [source.table(Layer::Bronze), source.table(Layer::Quarantine), arrivals_table()];
+        let is_kept = |then: &Lake| needed.iter().all(|table| run.lake.still_has(then, table));
+        let Some(lake) = run.lake.at_run(number).await?.filter(is_same_table).filter(is_kept) else { return Ok(None) };
         let contents = lake.arrivals().await?.into_iter().map(|arrival| (arrival.id, arrival.contents)).collect();
         Ok(Some(Arc::new(Self { lake, contents })))
     }

@@ -16,10 +16,11 @@ use super::{SECRET, TABLES, all_rows, assert_nowhere, extract, land, loaded, peo
 use crate::harness::{Outcome, Project, skip};
 
 /// A project whose lake and landing files are under a new prefix of a bucket.
-struct Cloud {
-    project: Project,
-    url: String,
-    settings: Vec<(&'static str, String)>,
+pub struct Cloud {
+    pub project: Project,
+    pub url: String,
+    /// The endpoint is first.
+    pub settings: Vec<(&'static str, String)>,
     store: Arc<dyn ObjectStore>,
     runtime: tokio::runtime::Runtime,
 }
@@ -39,7 +40,7 @@ impl Cloud {
         Some(Self::new("s3://medal", &settings))
     }
 
-    fn azure() -> Option<Self> {
+    pub fn azure() -> Option<Self> {
         let settings = [
             ("AZURE_STORAGE_ENDPOINT", &*format!("{}/medal", endpoint("MEDAL_TEST_AZURE")?)),
             ("AZURE_ALLOW_HTTP", "true"),
@@ -71,7 +72,7 @@ impl Cloud {
     }
 
     #[track_caller]
-    fn exits(&self, code: i32, words: &str) -> Outcome {
+    pub fn exits(&self, code: i32, words: &str) -> Outcome {
         let outcome = Outcome::of(&mut self.command(words));
         assert_eq!(outcome.code, code, "medal {words}\n{}{}", outcome.stdout, outcome.stderr);
         outcome
@@ -88,15 +89,15 @@ impl Cloud {
         self
     }
 
-    fn land(&self, day: usize) -> &Self {
+    pub fn land(&self, day: usize) -> &Self {
         self.put([(format!("in/2026-01-{day:02}.csv"), extract(day))])
     }
 
-    fn list(&self, prefix: &str) -> Vec<Path> {
+    pub fn list(&self, prefix: &str) -> Vec<Path> {
         self.runtime.block_on(self.store.list(Some(&prefix.into())).map_ok(|file| file.location).try_collect()).unwrap()
     }
 
-    fn download(&self, prefix: &str) -> Project {
+    pub fn download(&self, prefix: &str) -> Project {
         let copy = Project::empty();
         for path in self.list(prefix) {
             copy.write(

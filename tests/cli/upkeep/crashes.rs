@@ -21,7 +21,7 @@ use super::{SECRET, TABLES, extract, files_holding, files_in, land, loaded, peop
 use crate::harness::Project;
 
 #[derive(Clone)]
-enum Command {
+pub enum Command {
     Deploy(Plan),
     Run,
     Rebuild,
@@ -31,13 +31,13 @@ enum Command {
 }
 
 /// A copy of a project's lake, which reads the project's own landing files.
-struct Trial {
-    copy: Project,
+pub struct Trial {
+    pub copy: Project,
     project_dir: PathBuf,
 }
 
 impl Trial {
-    fn of(project: &Project) -> Self {
+    pub fn of(project: &Project) -> Self {
         let copy = Project::empty();
         if project.path("lake").exists() {
             copy.copy_in(&project.path("lake"), "lake");
@@ -53,7 +53,7 @@ impl Trial {
     }
 
     /// True if every step is done and published.
-    async fn attempt(&self, command: &Command, faults: &Arc<Faults>) -> Result<bool> {
+    pub async fn attempt(&self, command: &Command, faults: &Arc<Faults>) -> Result<bool> {
         let (lake, now) = (self.open(faults).await?, Utc::now());
         let mut request = Request::new("test", now);
         match command {
@@ -72,12 +72,12 @@ impl Trial {
         Ok(staged.commit().await? && is_whole)
     }
 
-    async fn succeed(&self, command: &Command) {
+    pub async fn succeed(&self, command: &Command) {
         assert!(self.attempt(command, &Faults::new(None)).await.unwrap());
     }
 
     /// Every row that medal shows, sorted.
-    async fn rows(&self) -> Vec<String> {
+    pub async fn rows(&self) -> Vec<String> {
         let (lake, mut lines) = (self.open(&Faults::new(None)).await.unwrap(), Vec::new());
         let Some(plan) = lake.deployed_plan().await.unwrap() else { return lines };
         assert_eq!(lake.drift().await.unwrap(), []);
@@ -118,7 +118,7 @@ impl Trial {
     }
 }
 
-fn block_on(test: impl Future<Output = ()> + Send) {
+pub fn block_on(test: impl Future<Output = ()> + Send) {
     const STACK_BYTES: usize = 64 << 20;
     let mut runtime = tokio::runtime::Builder::new_multi_thread();
     let runtime = runtime.worker_threads(4).thread_stack_size(STACK_BYTES).enable_all().build().unwrap();

@@ -3,6 +3,7 @@
 
 mod clouds;
 mod crashes;
+mod credentials;
 mod erase;
 mod faults;
 mod format;
@@ -10,9 +11,13 @@ mod fuzz;
 mod history;
 mod limits;
 mod maintain;
+mod neighbours;
 mod process;
+mod quirks;
 mod readers;
+mod stand_in;
 mod status;
+mod types;
 
 use std::fs::File;
 use std::path::{Path, PathBuf};

@@ -54,3 +54,26 @@ fn a_property_that_would_make_readers_misread_the_table_is_refused() {
     project.edit("gold/factOwed.toml", "delta.columnMapping.mode", "delta.enableChangeDataFeed");
     project.exits(1, "validate").says("true or false");
 }
+
+#[test]
+fn the_names_that_a_feed_adds_are_refused_only_in_a_table_that_has_one() {
+    for name in ["_change_type", "_Commit_Version", "_commit_timestamp"] {
+        let project = super::people();
+        project.edit("sources/people.toml", "[silver]", &format!("{name} = 'string'\n{FEED}[silver]"));
+        project.edit("gold/factOwed.toml", "[mapping]", &format!("{name} = 'int'\n{FEED}[mapping]"));
+        let told = project.exits(1, "validate");
+        assert_eq!(told.stderr.matches(&format!("adds a column `{name}` itself")).count(), 2, "{}", told.stderr);
+    }
+
+    let project = Project::one_source();
+    project.write("in/2026-01-01.csv", "id,name,amount,_change_type\n1,a,1,x\n").run("apply");
+    project.write("in/2026-01-02.csv", "id,name,amount,_change_type\n1,a,1,y\n").run("run");
+    project
+        .run("diff bronze.t --from 1 --format csv")
+        .says("__change_type,id,name,amount,_change_type,")
+        .says("insert,1,a,1.00,y,");
+    project.edit("sources/t.toml", "[silver]", &format!("{FEED}[silver]"));
+    project.exits(1, "apply").says("silver.t has a column `_change_type`");
+    project.edit("sources/t.toml", "[bronze.columns]", "[bronze]\ndrop = ['_change_type']\n[bronze.columns]");
+    project.run("apply --allow-destructive");
+}
