@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use chrono::{Month, NaiveDate, NaiveDateTime};
+use percent_encoding::percent_decode_str;
 use regex::Regex;
 
 #[derive(Clone, Debug)]
@@ -10,6 +11,7 @@ pub struct FilePattern {
     folder: String,
     depth: Option<usize>,
     below_folder: Regex,
+    in_any_case: Regex,
     captures: Vec<Capture>,
 }
 
@@ -64,7 +66,7 @@ impl FilePattern {
         let wildcard = pattern.match_indices(['*', '?', '{']).find(|(place, _)| !pattern[..*place].ends_with('$'));
         let literal = &pattern[..wildcard.map_or(pattern.len(), |(place, _)| place)];
         let (folder, tail) = pattern.split_at(literal.rfind('/').map_or(0, |slash| slash + 1));
-        let (mut regex, mut captures, mut rest) = (String::from("(?s)^"), Vec::new(), tail);
+        let (mut regex, mut captures, mut rest) = (String::new(), Vec::new(), tail);
         while let Some(letter) = rest.chars().next() {
             if let Some((wildcard, meaning)) = WILDCARDS.iter().find(|(wildcard, _)| rest.starts_with(wildcard)) {
                 regex += meaning;
@@ -85,10 +87,12 @@ impl FilePattern {
             }
         }
         check_complete(&captures)?;
-        let below_folder =
-            Regex::new(&(regex + "$")).ok().filter(|_| !tail.is_empty()).ok_or(PatternError::Unusable)?;
+        let compile = |flags| {
+            Regex::new(&format!("(?{flags})^{regex}$")).ok().filter(|_| !tail.is_empty()).ok_or(PatternError::Unusable)
+        };
+        let (below_folder, in_any_case) = (compile("s")?, compile("si")?);
         let depth = (!tail.contains("**")).then(|| tail.matches('/').count());
-        Ok(Self { folder: folder.to_owned(), depth, below_folder, captures })
+        Ok(Self { folder: folder.to_owned(), depth, below_folder, in_any_case, captures })
     }
 
     /// The fixed start of the pattern, up to and including a slash. It may be empty.
@@ -117,10 +121,14 @@ impl FilePattern {
     pub fn matches(&self, path: &str) -> Result<Option<PathMatch>, PatternError> {
         let Some(found) = self.below_folder.captures(path) else { return Ok(None) };
         let (mut columns, mut fields) = (BTreeMap::new(), BTreeMap::new());
-        for (capture, text) in self.captures.iter().zip(found.iter().skip(1).flatten().map(|text| text.as_str())) {
+        for (capture, part) in self.captures.iter().zip(found.iter().skip(1).flatten()) {
+            let text = part.as_str();
             let agrees = match capture {
                 Capture::Column(name) => {
-                    columns.insert(name.clone(), text.to_owned()).is_none_or(|first| first == text)
+                    let is_partition = path[..part.start()].ends_with('=') && path[part.end()..].starts_with('/');
+                    let value = if is_partition { partition_value(text) } else { text.to_owned() };
+                    let first = columns.entry(name.clone()).or_insert_with(|| (text, value.clone()));
+                    first.0 == text || first.1 == value
                 }
                 Capture::Time(field) => fields.insert(*field, text).is_none_or(|first| first == text),
             };
@@ -130,7 +138,25 @@ impl FilePattern {
         }
         let impossible = || PatternError::ImpossibleTime(format!("{}{path}", self.folder));
         let time = if fields.is_empty() { None } else { Some(time_of(&fields).ok_or_else(impossible)?) };
-        Ok(Some(PathMatch { time, columns }))
+        Ok(Some(PathMatch { time, columns: columns.into_iter().map(|(name, (_, value))| (name, value)).collect() }))
+    }
+
+    /// Whether a path below [`Self::folder`] would match if letter case did not count.
+    pub fn matches_in_any_case(&self, path: &str) -> bool {
+        self.in_any_case.is_match(path)
+    }
+
+    /// Whether letter case is all that keeps a path below [`Self::folder`] from matching.
+    pub fn misses_by_case(&self, path: &str) -> bool {
+        self.matches_in_any_case(path) && !self.below_folder.is_match(path)
+    }
+}
+
+/// Hive, Spark and Arrow escape the value in a folder named `column=value`, and have a name for null.
+fn partition_value(text: &str) -> String {
+    match text {
+        "__HIVE_DEFAULT_PARTITION__" => String::new(),
+        _ => percent_decode_str(text).decode_utf8().map_or_else(|_| text.to_owned(), String::from),
     }
 }
 
@@ -225,6 +251,17 @@ mod tests {
     fn a_path_fills_a_declared_column() {
         let pattern = FilePattern::new("in/{company}/{yyyy}.csv", ["Company"]).unwrap();
         assert_eq!(pattern.matches("nl/2026.csv").unwrap().unwrap().columns["Company"], "nl");
+    }
+
+    #[test]
+    fn only_a_partition_folder_is_decoded() {
+        let value = |pattern, path| {
+            FilePattern::new(pattern, ["c"]).unwrap().matches(path).unwrap().unwrap().columns["c"].clone()
+        };
+        assert_eq!(value("c={c}/*.csv", "c=a%2Fb%20%C3%A9+%2525/p.csv"), "a/b é+%25");
+        assert_eq!(value("c={c}/*.csv", "c=5% or %FF/p.csv"), "5% or %FF");
+        assert_eq!(value("c={c}/{c}.csv", "c=a%20b/a b.csv"), "a b");
+        assert_eq!(value("{c}/*.csv", "a%20b/p.csv"), "a%20b");
     }
 
     #[test]

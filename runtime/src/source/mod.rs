@@ -53,6 +53,9 @@ pub(crate) async fn run_source(run: Arc<Run>, source: Arc<Source>, known: Vec<Ar
 
     let mut arrivals = lent.filter(|_| retype.is_some()).map_or_else(|| known.clone(), <[_]>::to_vec);
     let (mut landed, mut on_landing) = (Vec::new(), Vec::new());
+    if retype.is_some() {
+        land::mend(&source, &mut arrivals, &mut on_landing);
+    }
     let lands = run.request.land || run.request.land_first && known.is_empty();
     if lands && lent.is_none() {
         landed = land::land(&run, &source, &mut arrivals, &mut on_landing).await?;
@@ -71,6 +74,7 @@ pub(crate) async fn run_source(run: Arc<Run>, source: Arc<Source>, known: Vec<Ar
 
     run.progress.started(&bronze);
     let typed = bronze::update(&run, &source, &mut arrivals, landed, retype).await?;
+    on_landing.extend(land::repeats(&run, &source, &arrivals));
     let mut reports = Vec::from_iter(bronze_report(typed.report, on_landing));
 
     let started = Instant::now();

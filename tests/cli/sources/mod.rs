@@ -3,6 +3,7 @@
 
 mod continuous;
 mod files;
+mod landing;
 mod servers;
 
 /// The manifest of a gold table that holds the ids of a source.

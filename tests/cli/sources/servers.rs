@@ -7,15 +7,15 @@ use crate::harness::{Outcome, Project, skip};
 
 const COLUMNS: &str = "[bronze.columns]\nid = \"int\"\nversion = \"int\"\n[silver]\nkey = [\"id\"]\n";
 
-fn setting(name: &str) -> Option<String> {
+pub fn setting(name: &str) -> Option<String> {
     std::env::var(name).inspect_err(|_| skip(&format!("{name} is not set"))).ok()
 }
 
-fn fresh_name() -> String {
+pub fn fresh_name() -> String {
     format!("t{:016x}", rand::random::<u64>())
 }
 
-fn psql(url: &str, sql: &str) {
+pub fn psql(url: &str, sql: &str) {
     let outcome = Outcome::of(Command::new("psql").args(["-X", url, "-c", sql]));
     assert_eq!(outcome.code, 0, "{}", outcome.stderr);
 }

@@ -1,10 +1,13 @@
 //! Finds the files that are new, and takes a private copy of each, so that what is hashed is what is parsed.
 
+mod mend;
+mod notice;
+
 use std::collections::{BTreeMap, HashMap};
 use std::io::Write;
 use std::path::Path;
 
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, TimeDelta, Utc};
 use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
 use medal_plan::{AsOf, FilePattern, Files, Load, Origin, Source};
@@ -12,6 +15,9 @@ use object_store::ObjectMeta;
 use ring::digest::{Context, SHA256};
 use tempfile::TempPath;
 
+pub(super) use self::mend::mend;
+use self::notice::PassedOver;
+pub(super) use self::notice::repeats;
 use super::{Arrival, Contents, Verdict};
 use crate::lake::REQUESTS_AT_ONCE;
 use crate::run::Run;
@@ -47,14 +53,14 @@ pub(super) async fn land(
     run: &Run,
     source: &Source,
     arrivals: &mut Vec<Arrival>,
-    _warnings: &mut Vec<Warning>,
+    warnings: &mut Vec<Warning>,
 ) -> Result<Vec<Landed>> {
     let mut new = match &source.origin {
-        Origin::Files(files) => new_files(run, source, files, arrivals).await?,
-        Origin::Database(database) => pull(run, source, &database.table, arrivals).await?,
-        Origin::Kafka(kafka) => pull(run, source, &kafka.topic, arrivals).await?,
+        Origin::Files(files) => new_files(run, source, files, arrivals, warnings).await?,
+        Origin::Database(database) => pull(run, source, &database.table, arrivals, warnings).await?,
+        Origin::Kafka(kafka) => pull(run, source, &kafka.topic, arrivals, warnings).await?,
     };
-    new.extend(new_history(run, source, arrivals).await?);
+    new.extend(new_history(run, source, arrivals, warnings).await?);
     new.sort_by(|(left, _), (right, _)| (left.time, &left.path).cmp(&(right.time, &right.path)));
     let mut landed = Vec::new();
     for (id, (found, copy)) in run.new_arrival_ids(new.len()).zip(new) {
@@ -87,7 +93,13 @@ pub(super) async fn land(
     Ok(landed)
 }
 
-async fn pull(run: &Run, source: &Source, origin: &str, arrivals: &mut [Arrival]) -> Result<Vec<(Found, LocalCopy)>> {
+async fn pull(
+    run: &Run,
+    source: &Source,
+    origin: &str,
+    arrivals: &mut [Arrival],
+    warnings: &mut Vec<Warning>,
+) -> Result<Vec<(Found, LocalCopy)>> {
     let payload = tempfile::NamedTempFile::new_in(run.scratch.path()).map_err(Error::io(run.scratch.path()))?;
     let last = arrivals.iter_mut().rfind(|arrival| arrival.position.is_some());
     let Some(pulled) =
@@ -100,18 +112,39 @@ async fn pull(run: &Run, source: &Source, origin: &str, arrivals: &mut [Arrival]
     let name = format!("{origin}/run-{}.{}", run.number, pulled.extension);
     let copy =
         copy(run.scratch.path(), &run.aside, &payload.path().file_name().unwrap_or_default().to_string_lossy()).await?;
-    Ok(vec![(Found { path: name.clone(), name, position: pulled.position, ..Found::default() }, copy)])
+    let time = time_of_pull(run.at, arrivals);
+    warnings.extend((time > run.at).then(|| notice::dated_later(&name, time, run.at)));
+    Ok(vec![(
+        Found { path: name.clone(), name, time: Some(time), position: pulled.position, ..Found::default() },
+        copy,
+    )])
+}
+
+/// A pull shows its source as it is now, so it is a load by itself, and later than all that has landed.
+fn time_of_pull(wanted: DateTime<Utc>, earlier: &[Arrival]) -> DateTime<Utc> {
+    let earlier = earlier.iter().filter(|arrival| orders_pulls(arrival));
+    earlier.map(|arrival| arrival.as_of + TimeDelta::seconds(1)).fold(wanted, DateTime::max)
+}
+
+/// Rejecting a pull is the way back from a slip in `--at`.
+fn orders_pulls(arrival: &Arrival) -> bool {
+    !arrival.contents.imported && arrival.verdict != Verdict::Rejected
 }
 
 /// History is imported once: its files are looked for only while none is accepted, or some is held.
-async fn new_history(run: &Run, source: &Source, arrivals: &mut [Arrival]) -> Result<Vec<(Found, LocalCopy)>> {
+async fn new_history(
+    run: &Run,
+    source: &Source,
+    arrivals: &mut [Arrival],
+    warnings: &mut Vec<Warning>,
+) -> Result<Vec<(Found, LocalCopy)>> {
     let verdicts = arrivals.iter().filter(|arrival| arrival.contents.imported).map(|arrival| arrival.verdict);
     let verdicts = verdicts.collect_vec();
     let is_done = verdicts.contains(&Verdict::Accepted) && !verdicts.contains(&Verdict::Held);
     let Some(import @ Source { origin: Origin::Files(files), .. }) = &source.import().filter(|_| !is_done) else {
         return Ok(Vec::new());
     };
-    let new = new_files(run, import, files, arrivals).await?;
+    let new = new_files(run, import, files, arrivals, warnings).await?;
     if new.is_empty() && verdicts.is_empty() {
         return Err(Error::NoHistory(files.pattern.clone()));
     }
@@ -129,14 +162,23 @@ async fn new_files(
     source: &Source,
     files: &Files,
     arrivals: &mut [Arrival],
+    warnings: &mut Vec<Warning>,
 ) -> Result<Vec<(Found, LocalCopy)>> {
     let pattern = FilePattern::new(&files.pattern, source.columns.iter().map(|column| column.name.as_str()))?;
     let folder = run.lake.stores.open(&extract::resolve_secrets(pattern.folder())?)?;
     let last_from: HashMap<String, usize> =
         arrivals.iter().enumerate().map(|(place, arrival)| (arrival.path.clone(), place)).collect();
-    let (unchanged, touched): (Vec<Found>, Vec<Found>) =
-        (matching_files(run, files, &pattern, &folder).await?.into_iter())
-            .partition(|found| last_from.get(&found.path).is_some_and(|last| arrivals[*last].stamp == found.stamp));
+    let has_landed =
+        |found: &Found| last_from.get(&found.path).is_some_and(|last| arrivals[*last].stamp == found.stamp);
+    let mut passed_over = PassedOver::default();
+    let (due, early): (Vec<Found>, Vec<Found>) = (matching_files(run, files, &pattern, &folder, &mut passed_over)
+        .await?)
+        .into_iter()
+        .partition(|found| found.time.is_none_or(|time| time <= run.at));
+    passed_over.waiting.extend(early.into_iter().filter(|found| !has_landed(found)).map(|found| found.path));
+    passed_over.look_beside(run, &pattern).await;
+    warnings.extend(passed_over.warnings(run, files));
+    let (unchanged, touched): (Vec<Found>, Vec<Found>) = due.into_iter().partition(has_landed);
 
     let (mut new, mut same) = (Vec::new(), Vec::new());
     for (found, copy) in copy_all(run, &folder, touched).await? {
@@ -163,7 +205,13 @@ async fn new_files(
     Ok(new)
 }
 
-async fn matching_files(run: &Run, files: &Files, pattern: &FilePattern, folder: &Folder) -> Result<Vec<Found>> {
+async fn matching_files(
+    run: &Run,
+    files: &Files,
+    pattern: &FilePattern,
+    folder: &Folder,
+    passed_over: &mut PassedOver,
+) -> Result<Vec<Found>> {
     let lake_folders = ["Files", "Tables", "_medal"].map(|part| run.lake.root.file(part));
     let in_the_lake = |file: &ObjectMeta| {
         lake_folders.iter().any(|own| file.location.prefix_matches(own) && !folder.path.prefix_matches(own))
@@ -175,14 +223,16 @@ async fn matching_files(run: &Run, files: &Files, pattern: &FilePattern, folder:
         .into_iter()
         .filter(|(name, file)| !is_working_file(name) && !in_the_lake(file))
     {
-        let Some(matched) = pattern.matches(&name)? else { continue };
+        let path = format!("{}{name}", pattern.folder());
+        let Some(matched) = pattern.matches(&name)? else {
+            passed_over.in_other_case.extend(pattern.misses_by_case(&name).then_some(path));
+            continue;
+        };
         let modified = (files.as_of == AsOf::Modified).then(|| whole_seconds(file.last_modified));
         let time = matched.time.map(|time| time.and_utc()).or(modified);
-        if time.is_none_or(|time| time <= run.at) {
-            let version = file.e_tag.unwrap_or_else(|| file.last_modified.timestamp_micros().to_string());
-            let (path, stamp) = (format!("{}{name}", pattern.folder()), Some(format!("{}:{version}", file.size)));
-            found.push(Found { path, name, time, columns: matched.columns, stamp, ..Found::default() });
-        }
+        let version = file.e_tag.unwrap_or_else(|| file.last_modified.timestamp_micros().to_string());
+        let stamp = Some(format!("{}:{version}", file.size));
+        found.push(Found { path, name, time, columns: matched.columns, stamp, ..Found::default() });
     }
     Ok(found)
 }
