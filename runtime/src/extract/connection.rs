@@ -1,18 +1,38 @@
 //! A connection URL. The three databases take one form, with PostgreSQL's names for the TLS settings.
 
 use std::net::IpAddr;
+use std::time::Duration;
 
 use percent_encoding::percent_decode_str;
 use url::Url;
 
 use super::ExtractError;
 
+const DEFAULT_READ_TIMEOUT: Duration = Duration::from_secs(600);
+/// The parameters whose values may hold an `@`.
+const FREE_TEXT: [&str; 4] = ["user", "password", "application_name", "options"];
+
 /// Has no `Debug`, so that it cannot be logged by accident.
 pub struct Connection {
-    /// Without the TLS settings.
+    /// With only its first host, and without the parameters that have a field here.
     pub url: Url,
+    /// Each host with its port. Either may be empty.
+    pub hosts: Vec<(String, String)>,
+    /// Those that have no field here.
+    pub parameters: Vec<Parameter>,
     pub tls: Tls,
     pub ca_file: Option<String>,
+    /// The files of a client certificate and its key.
+    pub identity: Option<(String, String)>,
+    /// How long the server may send nothing.
+    pub read_timeout: Option<Duration>,
+}
+
+pub struct Parameter {
+    /// Its place in the URL, from 1. An error gives this, as a name that is not known could be part of a secret.
+    pub number: usize,
+    pub name: String,
+    pub value: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -21,38 +41,53 @@ pub enum Tls {
     /// Unverified, and only if the server offers it.
     Preferred,
     Unverified,
+    /// Whatever name the certificate has, if it is from the authority in `ca_file`.
+    Authority,
     Verified,
 }
 
 impl Connection {
     pub fn parse(text: &str) -> Result<Self, ExtractError> {
-        let mut url = Url::parse(text.trim()).map_err(|_| ExtractError::MalformedConnection)?;
-        // These mean that part of a password was taken for a host or a database, which errors would then show.
-        if url.fragment().is_some() || url.path().contains('@') || url.query().is_some_and(|query| query.contains('@'))
-        {
-            return Err(ExtractError::MalformedConnection);
-        }
-        let (mut mode, mut ca_file, mut others) = (None, None, Vec::new());
-        for pair in url.query().unwrap_or_default().split('&').filter(|pair| !pair.is_empty()) {
-            match pair.split_once('=') {
-                Some(("sslmode" | "ssl-mode", value)) => mode = Some(value.to_lowercase()),
-                Some(("sslrootcert" | "ssl-ca", value)) => ca_file = Some(decoded(value)),
-                _ => others.push(pair.to_owned()),
+        let (mut url, hosts) = with_one_host(text.trim()).ok_or(ExtractError::MalformedConnection)?;
+        let (mut mode, mut ca_file, mut certificate, mut key) = (None, None, None, None);
+        let (mut read_timeout, mut parameters, mut others) = (Some(DEFAULT_READ_TIMEOUT), Vec::new(), Vec::new());
+        for (pair, number) in url.query().unwrap_or_default().split('&').filter(|pair| !pair.is_empty()).zip(1..) {
+            let (name, value) = pair.split_once('=').unwrap_or((pair, ""));
+            // This means that part of a password was taken for a host or a database, which errors would then show.
+            if pair.contains('@') && !FREE_TEXT.contains(&name) {
+                return Err(ExtractError::MalformedConnection);
+            }
+            let parameter = Parameter { number, name: decoded(name), value: decoded(value) };
+            match name {
+                "sslmode" | "ssl-mode" => mode = Some(parameter.value.to_lowercase()),
+                "ssl" | "requiressl" => mode = mode.or(parameter.is_on()?.then(|| "require".into())),
+                "sslrootcert" | "ssl-ca" => ca_file = Some(parameter.value),
+                "sslcert" | "ssl-cert" => certificate = Some(parameter.value),
+                "sslkey" | "ssl-key" => key = Some(parameter.value),
+                "read_timeout" => read_timeout = parameter.seconds()?,
+                _ => {
+                    parameters.push(parameter);
+                    others.push(pair.to_owned());
+                }
             }
         }
         url.set_query((!others.is_empty()).then(|| others.join("&")).as_deref());
-        let mut connection = Self { url, tls: Tls::Verified, ca_file };
+        let identity = certificate.map(|certificate| (certificate.clone(), key.unwrap_or(certificate)));
+        let mut connection = Self { url, hosts, parameters, tls: Tls::Verified, ca_file, identity, read_timeout };
         let has_ca = connection.ca_file.is_some();
+        connection.ca_file.take_if(|path| path == "system");
+        // Anyone can get a certificate from one of the machine's authorities, so with those the name must match.
+        let by_authority = if connection.ca_file.is_some() { Tls::Authority } else { Tls::Verified };
         connection.tls = match mode.as_deref() {
-            None if !has_ca && connection.is_local() => Tls::Off,
+            None if !has_ca && connection.identity.is_none() && connection.is_local() => Tls::Off,
             Some("disable" | "disabled") => Tls::Off,
-            Some("prefer" | "preferred" | "require" | "required") if has_ca => Tls::Verified,
-            Some("prefer" | "preferred") => Tls::Preferred,
+            Some("allow" | "prefer" | "preferred" | "require" | "required") if has_ca => by_authority,
+            Some("allow" | "prefer" | "preferred") => Tls::Preferred,
             Some("require" | "required") => Tls::Unverified,
-            None | Some("verify-ca" | "verify-full" | "verify_ca" | "verify_identity") => Tls::Verified,
+            Some("verify-ca" | "verify_ca") => by_authority,
+            None | Some("verify-full" | "verify_identity") => Tls::Verified,
             Some(_) => return Err(ExtractError::UnknownTlsMode),
         };
-        connection.ca_file.take_if(|path| path == "system");
         Ok(connection)
     }
 
@@ -62,16 +97,25 @@ impl Connection {
         error.with_tls_help(help).without(&self.password())
     }
 
-    pub fn host(&self) -> String {
-        decoded(self.url.host_str().unwrap_or_default().trim_matches(['[', ']']))
+    /// For a driver that cannot try several.
+    pub fn only_host(&self) -> Result<String, ExtractError> {
+        match self.hosts.as_slice() {
+            [(host, _)] if !host.is_empty() => Ok(host.clone()),
+            _ => Err(ExtractError::MalformedConnection),
+        }
+    }
+
+    pub fn parameter(&self, name: &str) -> Option<&Parameter> {
+        self.parameters.iter().rfind(|parameter| parameter.name.eq_ignore_ascii_case(name))
     }
 
     pub fn user(&self) -> String {
-        decoded(self.url.username())
+        self.parameter("user").map_or_else(|| decoded(self.url.username()), |user| user.value.clone())
     }
 
     pub fn password(&self) -> String {
-        decoded(self.url.password().unwrap_or_default())
+        let in_url = || decoded(self.url.password().unwrap_or_default());
+        self.parameter("password").map_or_else(in_url, |password| password.value.clone())
     }
 
     pub fn database(&self) -> String {
@@ -83,10 +127,48 @@ impl Connection {
         let is_local = |host: &str| {
             host == "localhost" || host.starts_with('/') || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
         };
-        let in_query = self.url.query_pairs().filter(|(name, _)| name == "host" || name == "hostaddr");
-        let hosts = in_query.map(|(_, host)| host.into_owned()).chain([self.host()]).filter(|host| !host.is_empty());
-        hosts.collect::<Vec<_>>().iter().flat_map(|hosts| hosts.split(',')).all(is_local)
+        let in_query = self.parameters.iter().filter(|parameter| ["host", "hostaddr"].contains(&&*parameter.name));
+        let hosts = in_query.flat_map(|hosts| hosts.value.split(',')).chain(self.hosts.iter().map(|(host, _)| &**host));
+        hosts.filter(|host| !host.is_empty()).all(is_local)
     }
+}
+
+impl Parameter {
+    pub fn is_on(&self) -> Result<bool, ExtractError> {
+        match self.value.to_lowercase().as_str() {
+            "1" | "on" | "true" | "yes" => Ok(true),
+            "0" | "off" | "false" | "no" => Ok(false),
+            _ => Err(self.refused("takes true or false")),
+        }
+    }
+
+    /// Zero means no limit.
+    pub fn seconds(&self) -> Result<Option<Duration>, ExtractError> {
+        let seconds: u32 = self.value.parse().map_err(|_| self.refused("takes a whole number of seconds"))?;
+        Ok((seconds > 0).then(|| Duration::from_secs(seconds.into())))
+    }
+
+    /// Only for a name that is known.
+    pub fn refused(&self, why: &'static str) -> ExtractError {
+        ExtractError::Parameter { name: self.name.clone(), why }
+    }
+}
+
+/// A URL has just one host, and PostgreSQL's may have several, or none.
+fn with_one_host(text: &str) -> Option<(Url, Vec<(String, String)>)> {
+    let (scheme, rest) = text.split_once("://")?;
+    let (authority, rest) = rest.split_at(rest.find(['/', '?', '#']).unwrap_or(rest.len()));
+    let (user, hosts) = authority.split_at(authority.rfind('@').map_or(0, |at| at + 1));
+    let with_host = |host: &str| {
+        let stand_in = if host.is_empty() || host.starts_with(':') { "localhost" } else { "" };
+        let url = Url::parse(&format!("{scheme}://{user}{stand_in}{host}{rest}")).ok()?;
+        let name = if stand_in.is_empty() { decoded(url.host_str()?.trim_matches(['[', ']'])) } else { String::new() };
+        let port = url.port().map(|port| port.to_string()).unwrap_or_default();
+        Some((url, (name, port)))
+    };
+    let (urls, hosts): (Vec<_>, _) = hosts.split(',').map(with_host).collect::<Option<_>>()?;
+    // Either means that part of a password was taken for a host or a database.
+    Some((urls.into_iter().next().filter(|url| url.fragment().is_none() && !url.path().contains('@'))?, hosts))
 }
 
 fn decoded(text: &str) -> String {
@@ -102,10 +184,12 @@ mod tests {
         let tls = |url| Connection::parse(url).unwrap().tls;
         assert_eq!(tls("postgres://u:p@db.example/erp"), Tls::Verified);
         assert_eq!(tls("postgres://u:p@localhost/erp?host=db.example"), Tls::Verified);
+        assert_eq!(tls("postgres://u:p@localhost:1,db.example:2/erp"), Tls::Verified);
         assert_eq!(tls("postgres://u:p@127.0.0.1/erp"), Tls::Off);
-        assert_eq!(tls("postgres:///erp?host=/run/postgresql"), Tls::Off);
+        assert_eq!(tls("postgres://u@/erp?host=/run/postgresql"), Tls::Off);
         assert_eq!(tls("mysql://u:p@db.example/erp?ssl-mode=REQUIRED"), Tls::Unverified);
-        assert_eq!(tls("mysql://u:p@[::1]/erp?sslmode=require&sslrootcert=ca.pem"), Tls::Verified);
+        assert_eq!(tls("mysql://u:p@[::1]/erp?sslmode=require&sslrootcert=ca.pem"), Tls::Authority);
+        assert_eq!(tls("postgres://u:p@db.example/erp?sslmode=verify-ca&sslrootcert=system"), Tls::Verified);
     }
 
     #[test]

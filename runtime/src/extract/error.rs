@@ -14,8 +14,26 @@ pub enum ExtractError {
          correct it, and percent-encode any @ : / ? # or % in the password"
     )]
     MalformedConnection,
-    #[error("`sslmode` in `connection` is none of disable, prefer, require, verify-ca and verify-full")]
+    #[error("`sslmode` in `connection` is none of disable, allow, prefer, require, verify-ca and verify-full")]
     UnknownTlsMode,
+    #[error(
+        "`connection` is not a URL like those that medal reads: correct or remove its parameter {0}, which is unknown"
+    )]
+    UnknownParameter(usize),
+    #[error("`{name}` in `connection` {why}")]
+    Parameter { name: String, why: &'static str },
+    #[error(
+        "{server} sent nothing for {seconds} seconds: see whether the table is locked, or allow longer with \
+         read_timeout=SECONDS in `connection`"
+    )]
+    Stalled { server: &'static str, seconds: u64 },
+    #[error(
+        "row-level security may hide rows of `{0}` from this user, and they would read as deletes: give the user \
+         BYPASSRLS, or add row_security=on to `connection` if the rows that it sees are all that you want"
+    )]
+    RowSecurity(String),
+    #[error("`{0}` was replaced each time that a read of it began: run again once it has been loaded")]
+    Replaced(String),
     #[error("the certificates in `{path}` cannot be read ({cause}): name a PEM file")]
     Certificates { path: String, cause: String },
     #[error("TLS cannot be set up: {0}")]

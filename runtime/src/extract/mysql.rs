@@ -1,11 +1,12 @@
 //! MySQL and MariaDB.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use datafusion::arrow::datatypes::DataType;
 use mysql_async::prelude::Queryable;
-use mysql_async::{Conn, Opts, OptsBuilder, SslOpts, Value};
+use mysql_async::{ClientIdentity, Conn, Opts, OptsBuilder, SslOpts, Value};
 
 use super::connection::{Connection, Tls};
 use super::database::{Column, EachRow, Server, Table, decimal, qualified, timestamp};
@@ -13,15 +14,15 @@ use super::{ExtractError, tls};
 
 pub const NAME: &str = "MySQL";
 
-const BEGIN: [&str; 4] = [
+/// A server's own `sql_select_limit` would cut a table short, and the rest would read as deletes.
+const SETTINGS: [&str; 2] = [
     "set names utf8mb4",
-    "set time_zone = '+00:00', net_write_timeout = 600",
-    "set transaction isolation level repeatable read",
-    "start transaction with consistent snapshot, read only",
+    "set time_zone = '+00:00', net_write_timeout = 600, sql_select_limit = 18446744073709551615, sql_auto_is_null = 0",
 ];
 const NO_SUCH_TABLE: u16 = 1146;
 /// MySQL's zero date is its way to say that there is none.
 const NONZERO_TIME: &str = "case when cast({} as char) like '0000-00-00%' then null else cast({} as char) end";
+const NULL_OR_ZERO_TIME: &str = "{} is null or {} < cast('0001-01-01' as datetime)";
 
 const CATALOG: &str = "
     select database(), c.table_schema, c.table_name, c.column_name, c.is_nullable, k.seq_in_index
@@ -34,6 +35,7 @@ const CATALOG: &str = "
 struct MySql(Conn);
 
 pub async fn connect(connection: &Connection) -> Result<Box<dyn Server>, ExtractError> {
+    connection.only_host()?;
     let mut url = connection.url.clone();
     url.set_scheme("mysql").map_err(|()| ExtractError::MalformedConnection)?;
     let options = Opts::from_url(url.as_str()).map_err(|_| ExtractError::MalformedConnection)?;
@@ -44,15 +46,21 @@ pub async fn connect(connection: &Connection) -> Result<Box<dyn Server>, Extract
         Tls::Preferred | Tls::Unverified => {
             Some(SslOpts::default().with_danger_accept_invalid_certs(true).with_danger_skip_domain_validation(true))
         }
-        Tls::Verified => {
+        // The driver cannot check the authority without the name.
+        Tls::Authority | Tls::Verified => {
             let roots = tls::roots(connection.ca_file.as_deref())?;
             Some(SslOpts::default().with_root_certs(roots.iter().map(|root| root.to_vec().into()).collect()))
         }
     };
+    let identity = connection
+        .identity
+        .as_ref()
+        .map(|(certificate, key)| ClientIdentity::new(PathBuf::from(certificate).into(), PathBuf::from(key).into()));
+    let tls = tls.map(|tls| tls.with_client_identity(identity));
     let options = OptsBuilder::from_opts(options).ssl_opts(tls).prefer_socket(false);
     let options = options.tcp_keepalive(Some(Duration::from_secs(60))).max_allowed_packet(Some(1 << 30));
     let mut server = Conn::new(options).await.map_err(|error| ExtractError::connect(NAME, error))?;
-    for statement in BEGIN {
+    for statement in SETTINGS {
         server.query_drop(statement).await.map_err(failed)?;
     }
     Ok(Box::new(MySql(server)))
@@ -60,6 +68,15 @@ pub async fn connect(connection: &Connection) -> Result<Box<dyn Server>, Extract
 
 #[async_trait]
 impl Server for MySql {
+    async fn begin(&mut self, table: &str, _: bool) -> Result<(), ExtractError> {
+        // The first read takes the snapshot once it holds the table, so no other can be renamed into its place between.
+        let touch = format!("select 1 from {} limit 1", qualified(table, quote));
+        for statement in ["set transaction isolation level repeatable read", "start transaction read only", &touch] {
+            self.0.query_drop(statement).await.map_err(|error| failed_on(table, error))?;
+        }
+        Ok(())
+    }
+
     async fn describe(
         &mut self,
         table: &str,
@@ -67,10 +84,7 @@ impl Server for MySql {
     ) -> Result<Table, ExtractError> {
         let quoted = qualified(table, quote);
         let described = self.0.query::<mysql_async::Row, _>(format!("show columns from {quoted}")).await;
-        let described = described.map_err(|error| match error {
-            mysql_async::Error::Server(error) if error.code == NO_SUCH_TABLE => ExtractError::NoTable(table.into()),
-            error => failed(error),
-        })?;
+        let described = described.map_err(|error| failed_on(table, error))?;
         let column = |row: &mysql_async::Row| {
             let [name, native] = [0, 1].map(|place| String::from_utf8_lossy(cell(row, place).unwrap_or_default()));
             let reading = match reading(&native.to_lowercase()) {
@@ -78,7 +92,10 @@ impl Server for MySql {
                 reading => reading,
             };
             let column = Column::new(&name, quote(&name), reading);
-            Column { literal: if column.data_type.is_temporal() { "cast({} as datetime(6))" } else { "{}" }, ..column }
+            match column.data_type.is_temporal() {
+                true => Column { literal: "cast({} as datetime(6))", is_unset: NULL_OR_ZERO_TIME, ..column },
+                false => column,
+            }
         };
         Ok(Table { quoted, columns: described.iter().map(column).collect() })
     }
@@ -140,6 +157,13 @@ fn reading(native: &str) -> (DataType, &'static str) {
 
 fn quote(name: &str) -> String {
     format!("`{}`", name.replace('`', "``"))
+}
+
+fn failed_on(table: &str, error: mysql_async::Error) -> ExtractError {
+    match error {
+        mysql_async::Error::Server(error) if error.code == NO_SUCH_TABLE => ExtractError::NoTable(table.into()),
+        error => failed(error),
+    }
 }
 
 fn failed(error: mysql_async::Error) -> ExtractError {

@@ -6,13 +6,14 @@ use async_trait::async_trait;
 use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime, SubsecRound, Utc};
 use datafusion::arrow::datatypes::{DataType, Decimal128Type, DecimalType};
 use futures::TryStreamExt;
-use tiberius::{AuthMethod, Client, ColumnData, Config, EncryptionLevel, FromSql};
+use tiberius::{Client, ColumnData, Config, FromSql};
 use tokio::net::TcpStream;
 use tokio_util::compat::{Compat, TokioAsyncWriteCompatExt};
 
-use super::ExtractError;
-use super::connection::{Connection, Tls};
+use super::connection::Connection;
 use super::database::{Column, EachRow, Server, Table, decimal, qualified, timestamp};
+use super::{ExtractError, sql_server_url};
+use crate::Warning;
 
 pub const NAME: &str = "SQL Server";
 
@@ -29,6 +30,11 @@ const BEGIN: &str = "
 const DESCRIBE: &str = "
     select name, coalesce(type_name(nullif(system_type_id, 240)), 'clr'), precision, scale
     from sys.columns where object_id = object_id(@P1) order by column_id";
+/// A synonym has no columns of its own. A name that stands for nothing gives one row, which holds only an error.
+const DESCRIBE_SYNONYM: &str = "
+    select name, coalesce(type_name(nullif(system_type_id, 240)), 'clr'), precision, scale
+    from sys.dm_exec_describe_first_result_set(N'select * from ' + @P1, null, 0)
+    where error_number is null order by column_ordinal";
 
 const CATALOG: &str = "
     select schema_name(), schema_name(t.schema_id), t.name, c.name,
@@ -41,10 +47,14 @@ const CATALOG: &str = "
 
 type TdsError = tiberius::error::Error;
 
-struct SqlServer(Client<Compat<TcpStream>>);
+struct SqlServer {
+    client: Client<Compat<TcpStream>>,
+    /// How many values held U+FFFD, which the driver puts in place of half a character.
+    cut_values: u64,
+}
 
 pub async fn connect(connection: &Connection) -> Result<Box<dyn Server>, ExtractError> {
-    let mut config = config(connection)?;
+    let mut config = sql_server_url::config(connection)?;
     let client = match log_in(config.clone()).await {
         // Azure's gateway names the server to use.
         Err(TdsError::Routing { host, port }) => {
@@ -54,29 +64,7 @@ pub async fn connect(connection: &Connection) -> Result<Box<dyn Server>, Extract
         }
         other => other,
     };
-    let mut server = SqlServer(client.map_err(|error| ExtractError::connect(NAME, error))?);
-    server.rows(BEGIN, &mut |_| Ok(())).await?;
-    Ok(Box::new(server))
-}
-
-fn config(connection: &Connection) -> Result<Config, ExtractError> {
-    if connection.url.query().is_some() || connection.host().is_empty() {
-        return Err(ExtractError::MalformedConnection);
-    }
-    let mut config = Config::new();
-    config.host(connection.host());
-    config.port(connection.url.port().unwrap_or(1433));
-    config.database(connection.database());
-    config.application_name("medal");
-    config.authentication(AuthMethod::sql_server(connection.user(), connection.password()));
-    config.command_timeout(None);
-    config.encryption(if connection.tls == Tls::Off { EncryptionLevel::Off } else { EncryptionLevel::Required });
-    match (connection.tls, &connection.ca_file) {
-        (Tls::Verified, Some(path)) => config.trust_cert_ca(path),
-        (Tls::Verified, None) => {}
-        _ => config.trust_cert(),
-    }
-    Ok(config)
+    Ok(Box::new(SqlServer { client: client.map_err(|error| ExtractError::connect(NAME, error))?, cut_values: 0 }))
 }
 
 async fn log_in(config: Config) -> Result<Client<Compat<TcpStream>>, TdsError> {
@@ -87,14 +75,23 @@ async fn log_in(config: Config) -> Result<Client<Compat<TcpStream>>, TdsError> {
 
 #[async_trait]
 impl Server for SqlServer {
+    async fn begin(&mut self, _: &str, _: bool) -> Result<(), ExtractError> {
+        self.rows(BEGIN, &mut |_| Ok(())).await
+    }
+
     async fn describe(
         &mut self,
         table: &str,
         _: &(dyn for<'n> Fn(&'n str) -> bool + Sync),
     ) -> Result<Table, ExtractError> {
         let quoted = qualified(table, quote);
-        let described = self.0.query(DESCRIBE, &[&quoted]).await.map_err(failed)?;
-        let described = described.into_first_result().await.map_err(failed)?;
+        let mut described = Vec::new();
+        for query in [DESCRIBE, DESCRIBE_SYNONYM] {
+            if described.is_empty() {
+                let rows = self.client.query(query, &[&quoted]).await.map_err(failed)?;
+                described = rows.into_first_result().await.map_err(failed)?;
+            }
+        }
         let columns = described.iter().map(|row| {
             let (name, native) = (row.try_get(0)?.unwrap_or_default(), row.try_get(1)?.unwrap_or_default());
             Ok(column(name, native, row.try_get(2)?.unwrap_or(0), row.try_get(3)?.unwrap_or(0)))
@@ -108,17 +105,25 @@ impl Server for SqlServer {
     }
 
     async fn rows(&mut self, sql: &str, each: &mut EachRow<'_>) -> Result<(), ExtractError> {
-        let mut rows = self.0.simple_query(sql).await.map_err(failed)?.into_row_stream();
+        let mut rows = self.client.simple_query(sql).await.map_err(failed)?.into_row_stream();
         while let Some(row) = rows.try_next().await.map_err(failed)? {
+            self.cut_values += row.cells().filter(|(_, value)| is_cut(value)).count() as u64;
             let cells: Vec<_> = row.cells().map(|(_, value)| cell(value)).collect::<Result<_, _>>().map_err(failed)?;
             each(&cells.iter().map(Option::as_deref).collect::<Vec<_>>())?;
         }
         Ok(())
     }
 
+    fn warnings(&self) -> Vec<Warning> {
+        let what =
+            format!("{} of the values that were read have U+FFFD in place of a broken character", self.cut_values);
+        let help = "a column that is too short cuts an emoji in half: mend the value in the database";
+        Vec::from_iter((self.cut_values > 0).then(|| Warning::new("broken-character", self.cut_values, what, help)))
+    }
+
     async fn close(self: Box<Self>) {
         // The rows are all read, so a failure to say goodbye loses nothing.
-        let _ = self.0.close().await;
+        let _ = self.client.close().await;
     }
 }
 
@@ -144,11 +149,15 @@ fn column(name: &str, native: &str, precision: u8, scale: u8) -> Column {
         _ => (DataType::Utf8, "cast({} as nvarchar(max))"),
     };
     let literal = match native {
-        "timestamp" => "cast(cast({} as bigint) as binary(8))",
+        "timestamp" => "cast(cast(case when {} < 0 then 0 else {} end as bigint) as binary(8))",
         _ if reading.0.is_temporal() => "cast({} as datetime2)",
         _ => "{}",
     };
     Column { literal, ..Column::new(name, quote(name), reading) }
+}
+
+fn is_cut(value: &ColumnData) -> bool {
+    matches!(value, ColumnData::String(Some(text)) if text.contains(char::REPLACEMENT_CHARACTER))
 }
 
 fn cell<'a>(value: &'a ColumnData<'static>) -> Result<Option<Cow<'a, [u8]>>, TdsError> {

@@ -2,78 +2,55 @@
 
 use std::sync::{Arc, LazyLock};
 
-use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::crypto::{WebPkiSupportedAlgorithms, aws_lc_rs, verify_tls12_signature, verify_tls13_signature};
+use rustls::crypto::aws_lc_rs;
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
-use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
+use rustls::{ClientConfig, RootCertStore};
 
 use super::ExtractError;
+use super::certificate::Verifier;
+use super::connection::Tls;
+
+static MACHINE: LazyLock<Vec<CertificateDer>> = LazyLock::new(|| {
+    let is_usable = |root: &CertificateDer| RootCertStore::empty().add(root.clone()).is_ok();
+    rustls_native_certs::load_native_certs().certs.into_iter().filter(is_usable).collect()
+});
 
 /// The machine's certificates, and those in `ca_file`.
 pub fn roots(ca_file: Option<&str>) -> Result<Vec<CertificateDer<'static>>, ExtractError> {
-    static MACHINE: LazyLock<Vec<CertificateDer>> = LazyLock::new(|| {
-        let is_usable = |root: &CertificateDer| RootCertStore::empty().add(root.clone()).is_ok();
-        rustls_native_certs::load_native_certs().certs.into_iter().filter(is_usable).collect()
-    });
-    let Some(path) = ca_file else { return Ok(MACHINE.clone()) };
-    let unreadable = |cause: String| ExtractError::Certificates { path: path.into(), cause };
-    let own: Vec<_> = CertificateDer::pem_file_iter(path)
-        .and_then(Iterator::collect)
-        .map_err(|error| unreadable(error.to_string()))?;
-    if own.is_empty() { Err(unreadable("it holds none".into())) } else { Ok([own, MACHINE.clone()].concat()) }
+    Ok([ca_file.map(certificates).transpose()?.unwrap_or_default(), MACHINE.clone()].concat())
 }
 
-pub fn verified(ca_file: Option<&str>) -> Result<ClientConfig, ExtractError> {
-    let mut store = RootCertStore::empty();
-    store.add_parsable_certificates(roots(ca_file)?);
-    Ok(builder()?.with_root_certificates(store).with_no_client_auth())
+pub fn certificates(path: &str) -> Result<Vec<CertificateDer<'static>>, ExtractError> {
+    let found: Vec<_> =
+        CertificateDer::pem_file_iter(path).and_then(Iterator::collect).map_err(|error| unreadable(path, error))?;
+    if found.is_empty() { Err(unreadable(path, "it holds none")) } else { Ok(found) }
 }
 
-/// Encrypts, and accepts any certificate: what `sslmode=require` means.
-pub fn unverified() -> Result<ClientConfig, ExtractError> {
-    let verifier = AnyCertificate(aws_lc_rs::default_provider().signature_verification_algorithms);
-    Ok(builder()?.dangerous().with_custom_certificate_verifier(Arc::new(verifier)).with_no_client_auth())
+/// `identity` is the files of a client certificate and its key.
+pub fn config(
+    tls: Tls,
+    ca_file: Option<&str>,
+    identity: Option<&(String, String)>,
+    versions: &[&'static rustls::SupportedProtocolVersion],
+) -> Result<ClientConfig, ExtractError> {
+    let provider = Arc::new(aws_lc_rs::default_provider());
+    let (mut own, mut all) = (Vec::new(), Vec::new());
+    if matches!(tls, Tls::Authority | Tls::Verified) {
+        (own, all) = (ca_file.map(certificates).transpose()?.unwrap_or_default(), roots(ca_file)?);
+    }
+    let verifier = Arc::new(Verifier::new(tls, own, all, provider.signature_verification_algorithms));
+    let builder = ClientConfig::builder_with_provider(Arc::clone(&provider)).with_protocol_versions(versions)?;
+    let builder = builder.dangerous().with_custom_certificate_verifier(verifier);
+    let Some((certificate, key)) = identity else { return Ok(builder.with_no_client_auth()) };
+    let key =
+        PrivateKeyDer::from_pem_file(key).map_err(|_| unreadable(key, "it holds no key that is not encrypted"))?;
+    // The builder's own way refuses a certificate of version 1, which is for the server to judge.
+    let identity = CertifiedKey::new(certificates(certificate)?, provider.key_provider.load_private_key(key)?);
+    Ok(builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(identity))))
 }
 
-fn builder() -> Result<rustls::ConfigBuilder<ClientConfig, rustls::WantsVerifier>, rustls::Error> {
-    ClientConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider())).with_safe_default_protocol_versions()
-}
-
-#[derive(Debug)]
-struct AnyCertificate(WebPkiSupportedAlgorithms);
-
-impl ServerCertVerifier for AnyCertificate {
-    fn verify_server_cert(
-        &self,
-        _: &CertificateDer,
-        _: &[CertificateDer],
-        _: &ServerName,
-        _: &[u8],
-        _: UnixTime,
-    ) -> Result<ServerCertVerified, rustls::Error> {
-        Ok(ServerCertVerified::assertion())
-    }
-
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls12_signature(message, certificate, signature, &self.0)
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls13_signature(message, certificate, signature, &self.0)
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.0.supported_schemes()
-    }
+fn unreadable(path: &str, cause: impl ToString) -> ExtractError {
+    ExtractError::Certificates { path: path.into(), cause: cause.to_string() }
 }

@@ -136,3 +136,42 @@ fn a_source_that_is_down_fails_only_its_branch_and_shows_no_connection_string() 
     let failures = project.rows("select how from medal.runs where status = 'failed' and table_name is not null");
     assert!(failures.len() == 4 && !failures.concat().contains("s3cret"), "{failures:?}");
 }
+
+#[test]
+fn a_delete_of_which_compaction_left_only_the_tombstone_reaches_silver() {
+    let Some(brokers) = setting("MEDAL_TEST_KAFKA") else { return };
+    let topic = fresh_name();
+    let project = with_topic(&brokers, &topic);
+    project.edit("sources/k.toml", "\"json\"", "\"debezium\"");
+    let send = |messages: &str| {
+        let script = format!(
+            "from confluent_kafka import Producer\nproducer = Producer({{'bootstrap.servers': '{brokers}'}})\n\
+             producer.list_topics('{topic}', 30)\n\
+             key = '{{\"schema\":{{\"fields\":[{{\"field\":\"id\",\"type\":\"int32\"}}]}},\"payload\":{{\"id\":%d}}}}'\n\
+             event = '{{\"op\":\"c\",\"after\":{{\"id\":%d,\"version\":%d}},\"source\":{{\"ts_ms\":%d000,\"lsn\":%d}}}}'\n\
+             for id, at in {messages}:\n \
+             producer.produce('{topic}', at and event % (id, at, at, at), key % id, partition=0, timestamp=60000)\n\
+             assert not producer.flush(30)"
+        );
+        let outcome = Outcome::of(Command::new("/usr/bin/python3").args(["-c", &script]));
+        assert_eq!(outcome.code, 0, "{}", outcome.stderr);
+    };
+    send("[]");
+    project.run("apply").omits("warning");
+    send("[(1, 10), (2, 11), (3, 12)]");
+    project.run("run");
+    send("[(1, None), (2, None), (2, 20), (4, None)]");
+    project.run("run");
+    assert_eq!(
+        project.rows("select id, version, sys_isdeleted, sys_isactive from silver.k"),
+        [
+            "1|10|false|false",
+            "1|10|true|true",
+            "2|11|false|false",
+            "2|11|true|false",
+            "2|20|false|true",
+            "3|12|false|true"
+        ]
+    );
+    project.run("verify");
+}

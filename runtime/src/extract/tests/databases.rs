@@ -5,13 +5,13 @@ use super::{Puller, fresh_name, setting};
 use crate::read::tests::source;
 
 /// A session of the application that owns the table.
-enum Session {
+pub enum Session {
     Postgres(tokio_postgres::Client),
     MySql(mysql_async::Conn),
 }
 
 impl Session {
-    async fn open(url: &str) -> Self {
+    pub async fn open(url: &str) -> Self {
         if url.starts_with("mysql") {
             return Self::MySql(mysql_async::Conn::from_url(format!("{url}?prefer_socket=false")).await.unwrap());
         }
@@ -20,7 +20,7 @@ impl Session {
         Self::Postgres(client)
     }
 
-    async fn run(&mut self, sql: &str) {
+    pub async fn run(&mut self, sql: &str) {
         match self {
             Self::Postgres(client) => client.batch_execute(sql).await.unwrap(),
             Self::MySql(connection) => connection.query_drop(sql).await.unwrap(),
@@ -28,16 +28,16 @@ impl Session {
     }
 }
 
-fn urls() -> impl Iterator<Item = String> {
+pub fn urls() -> impl Iterator<Item = String> {
     ["MEDAL_TEST_POSTGRES", "MEDAL_TEST_MYSQL"].into_iter().filter_map(setting)
 }
 
-fn puller(url: &str, table: &str, columns: &str, watermark: Option<(&str, u64)>) -> Puller {
+pub fn puller(url: &str, table: &str, columns: &str, watermark: Option<(&str, u64)>) -> Puller {
     let mut source = source(columns);
     source.load = if watermark.is_some() { Load::Changes } else { Load::Full };
     let (watermark, overlap) = watermark.map(|(column, overlap)| (column.into(), overlap)).unzip();
     source.origin = Origin::Database(Database { connection: url.into(), table: table.into(), watermark, overlap });
-    Puller { source, position: None }
+    Puller::new(source)
 }
 
 /// Each case is a native type, a literal, and the type and value that reach bronze.
@@ -194,8 +194,40 @@ async fn tls_checks_the_server() {
         assert_eq!(with(&url, &verified).rows().await.unwrap(), ["id=1"]);
         assert_eq!(with(&url, "sslmode=require").rows().await.unwrap(), ["id=1"]);
         with(&url, "sslmode=verify-full").assert_fails("sslrootcert=FILE").await;
-        with(&url.replace("127.0.0.1", "localhost"), &verified).assert_fails("not valid for name").await;
+        let by_another_name = url.replace("127.0.0.1", "localhost");
+        with(&by_another_name, &verified).assert_fails("not valid for name").await;
+        if url.starts_with("postgres") {
+            let by_authority = format!("sslmode=verify-ca&sslrootcert={ca}");
+            assert_eq!(with(&by_another_name, &by_authority).rows().await.unwrap(), ["id=1"]);
+        }
     }
+}
+
+#[tokio::test]
+async fn a_url_that_psql_takes_is_taken() {
+    let Some(url) = setting("MEDAL_TEST_POSTGRES") else { return };
+    let (table, passwords) = (fresh_name(), tempfile::NamedTempFile::new().unwrap());
+    Session::open(&url).await.run(&format!("create table {table} (id int); insert into {table} values (1)")).await;
+    let parsed = url::Url::parse(&url).unwrap();
+    let (port, password) = (parsed.port().unwrap(), parsed.password().unwrap());
+    let lines = format!("*:*:*:other:no\n127.0.0.1:{port}:*:medal:{}\n", setting("MEDAL_TEST_PASSWORD").unwrap());
+    std::fs::write(passwords.path(), lines).unwrap();
+    let hangs_up = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let down = hangs_up.local_addr().unwrap();
+    tokio::spawn(async move { while hangs_up.accept().await.is_ok() {} });
+    let urls = [
+        format!("{url}?client_encoding=LATIN1&gssencmode=disable&keepalives_count=3&sslcompression=0&sslmode=allow"),
+        format!("{url}?ssl=true&sslsni=0&ssl_max_protocol_version=TLSv1.2&channel_binding=require"),
+        format!("{url}?target_session_attrs=primary&fallback_application_name=x&options=-c%20work_mem%3D8MB"),
+        format!("postgres://medal:{password}@/postgres?host=127.0.0.1&port={port}"),
+        format!("postgres://127.0.0.1?port={port}&dbname=postgres&user=medal&password={password}"),
+        format!("postgres://medal@127.0.0.1:{port}/postgres?passfile={}", passwords.path().display()),
+        format!("postgres://medal:{password}@{down},127.0.0.1:{port}/postgres?sslmode=disable"),
+    ];
+    for (place, url) in urls.iter().enumerate() {
+        assert_eq!(puller(url, &table, "", None).rows().await.unwrap(), ["id=1"], "URL {place}");
+    }
+    puller(&format!("{url}?gssencmode=require"), &table, "", None).assert_fails("`gssencmode`").await;
 }
 
 #[tokio::test]

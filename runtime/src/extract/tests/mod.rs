@@ -1,11 +1,15 @@
 //! Pulls from real servers, which `.ci/servers start` provides. Without them, these tests skip.
 
+mod certificates;
 mod databases;
 mod kafka;
+mod snapshots;
+mod watermarks;
 
 use medal_plan::Source;
 
-use super::{ExtractError, pull};
+use super::{ExtractError, pull_and_warn};
+use crate::Warning;
 use crate::read::tests::{Outcome, read_file, skip};
 
 fn setting(name: &str) -> Option<String> {
@@ -21,12 +25,25 @@ fn fresh_name() -> String {
 struct Puller {
     source: Source,
     position: Option<String>,
+    /// Of the last pull.
+    warnings: Vec<Warning>,
 }
 
 impl Puller {
+    fn new(source: Source) -> Self {
+        Self { source, position: None, warnings: Vec::new() }
+    }
+
+    /// Each warning of the last pull, as its code and count.
+    fn warned(&self) -> Vec<String> {
+        self.warnings.iter().map(|warning| format!("{} {}", warning.code, warning.count)).collect()
+    }
+
     async fn try_pull(&mut self) -> Result<Option<Outcome>, ExtractError> {
         let file = tempfile::NamedTempFile::new().unwrap();
-        let Some(pulled) = pull(&self.source, self.position.as_deref(), file.path()).await? else { return Ok(None) };
+        self.warnings.clear();
+        let pulled = pull_and_warn(&self.source, self.position.as_deref(), file.path(), &mut self.warnings).await?;
+        let Some(pulled) = pulled else { return Ok(None) };
         self.position = pulled.position;
         Ok(Some(read_file(&self.source, &format!("a.{}", pulled.extension), file.path(), 1_000).unwrap()))
     }

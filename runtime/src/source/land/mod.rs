@@ -102,8 +102,13 @@ async fn pull(
 ) -> Result<Vec<(Found, LocalCopy)>> {
     let payload = tempfile::NamedTempFile::new_in(run.scratch.path()).map_err(Error::io(run.scratch.path()))?;
     let last = arrivals.iter_mut().rfind(|arrival| arrival.position.is_some());
-    let Some(pulled) =
-        extract::pull(source, last.as_ref().and_then(|last| last.position.as_deref()), payload.path()).await?
+    let Some(pulled) = extract::pull_and_warn(
+        source,
+        last.as_ref().and_then(|last| last.position.as_deref()),
+        payload.path(),
+        warnings,
+    )
+    .await?
     else {
         return Ok(Vec::new());
     };
