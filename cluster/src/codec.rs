@@ -1,4 +1,4 @@
-//! Adds medal's operator and functions to those that Ballista can send.
+//! Adds medal's operators and functions to those that Ballista can send.
 
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use datafusion::execution::TaskContext;
 use datafusion::logical_expr::ScalarUDF;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion_proto::physical_plan::{PhysicalExtensionCodec, PhysicalProtoConverterExtension};
-use medal_runtime::cluster::Fault;
+use medal_runtime::cluster::{BarrierExec, Fault};
 
 use crate::fault::pack;
 use crate::function::SentFunction;
@@ -18,6 +18,7 @@ use crate::work::WorkExec;
 
 /// Starts an encoded [`WorkExec`], whose rest is the sender's version. No protobuf message starts with a zero.
 const WORK: &[u8] = b"\0medal ";
+const BARRIER: &[u8] = b"\0barrier";
 
 #[derive(Debug, Default)]
 pub struct Codec {
@@ -36,10 +37,13 @@ impl PhysicalExtensionCodec for Codec {
         buffer: &mut Vec<u8>,
         converter: &dyn PhysicalProtoConverterExtension,
     ) -> Result<()> {
-        if !node.is::<WorkExec>() {
+        if node.is::<WorkExec>() {
+            buffer.extend([WORK, self.version.as_bytes()].concat());
+        } else if node.is::<BarrierExec>() {
+            buffer.extend(BARRIER);
+        } else {
             return self.ballista.try_encode(node, buffer, converter);
         }
-        buffer.extend([WORK, self.version.as_bytes()].concat());
         Ok(())
     }
 
@@ -55,6 +59,7 @@ impl PhysicalExtensionCodec for Codec {
                 Ok(WorkExec::over(Arc::clone(input), self.host.clone()))
             }
             (Some(_), _) => Err(pack(&Fault::OtherVersion(self.version.clone()))),
+            (None, [input]) if buffer == BARRIER => Ok(BarrierExec::over(Arc::clone(input))),
             (None, _) => self.ballista.try_decode(buffer, inputs, task, converter),
         }
     }

@@ -22,8 +22,9 @@ use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, Partitio
 use crate::windows;
 
 /// In each of these a partition needs nothing from its neighbours that Ballista does not bring it.
-const SEPARABLE: [&str; 14] = [
+const SEPARABLE: [&str; 15] = [
     "AggregateExec",
+    "BarrierExec",
     "CoalescePartitionsExec",
     "CooperativeExec",
     "CrossJoinExec",

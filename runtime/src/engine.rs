@@ -11,15 +11,18 @@ use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::{Column, DFSchema};
 use datafusion::config::ConfigOptions;
 use datafusion::error::DataFusionError;
-use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SendableRecordBatchStream, SessionState};
 use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{ExecutionPlan, PhysicalExpr, execute_stream, execute_stream_partitioned};
 use datafusion::prelude::{Expr, SessionConfig};
 use futures::TryStreamExt;
+use itertools::Itertools;
+use medal_sql::Rules;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use crate::memory::Pool;
 use crate::{Options, Result};
 
 const SMALL_BYTES: usize = 128 << 20;
@@ -28,6 +31,7 @@ const SMALL_BYTES: usize = 128 << 20;
 pub(crate) struct Engine {
     state: Arc<SessionState>,
     slots: Arc<Semaphore>,
+    pub rules: Rules,
     pub threads: usize,
     pub batch_rows: usize,
     pub file_rows: usize,
@@ -38,11 +42,13 @@ impl Engine {
     pub fn new(options: &Options) -> Result<Self> {
         let (threads, batch_rows) = (options.threads.max(1), options.batch_rows.max(1));
         // The rest is for files being read and written, which the pool does not see.
-        let pool = FairSpillPool::new(options.memory_limit / 10 * 6);
+        let pool = Pool::new(options.memory_limit / 10 * 6);
         let runtime = RuntimeEnvBuilder::new().with_memory_pool(Arc::new(pool)).build_arc()?;
-        let config = SessionConfig::new().with_target_partitions(threads).with_batch_size(batch_rows);
+        let mut config = SessionConfig::new().with_target_partitions(threads).with_batch_size(batch_rows);
+        config.options_mut().optimizer.prefer_hash_join = !options.sort_merge_joins;
         Ok(Self {
             state: Arc::new(medal_sql::session_state(config, runtime)),
+            rules: Rules::All,
             slots: Arc::new(Semaphore::new(threads + 2)),
             threads,
             batch_rows,
@@ -64,10 +70,17 @@ impl Engine {
 
     /// Joins by sorting, which is slower than hashing and can spill.
     pub fn spilling(&self) -> Self {
-        self.with(|options| {
+        let sorting = self.with(|options| {
             options.optimizer.prefer_hash_join = false;
             options.execution.target_partitions = self.threads.max(2);
-        })
+        });
+        // Some rules are safe only for joins that hash.
+        sorting.with_rules(self.rules)
+    }
+
+    pub fn with_rules(&self, rules: Rules) -> Self {
+        let state = rules.session_state(self.state.config().clone(), Arc::clone(self.state.runtime_env()));
+        Self { state: Arc::new(state), rules, ..self.clone() }
     }
 
     /// For plans that are cut into stages at their shuffles, whose tasks share nothing.
@@ -77,13 +90,9 @@ impl Engine {
             let optimizer = &mut options.optimizer;
             optimizer.enable_round_robin_repartition = false;
             optimizer.repartition_file_scans = false;
-            // A join that holds one side whole, like a filter that is filled in as a plan runs, needs shared memory.
+            // A join that holds one side whole needs shared memory.
             optimizer.hash_join_single_partition_threshold = 0;
             optimizer.hash_join_single_partition_threshold_rows = 0;
-            optimizer.enable_dynamic_filter_pushdown = false;
-            optimizer.enable_join_dynamic_filter_pushdown = false;
-            optimizer.enable_topk_dynamic_filter_pushdown = false;
-            optimizer.enable_aggregate_dynamic_filter_pushdown = false;
         })
     }
 
@@ -116,9 +125,16 @@ impl Engine {
         Ok(execute_stream(self.physical(plan).await?, self.state.task_ctx())?)
     }
 
-    /// One stream per partition. All must be read at once.
+    /// At most one stream for each thread. All must be read at once, as one partition can wait for another.
     pub async fn streams(&self, plan: &LogicalPlan) -> Result<Vec<SendableRecordBatchStream>> {
-        Ok(execute_stream_partitioned(self.physical(plan).await?, self.state.task_ctx())?)
+        let plan = self.physical(plan).await?;
+        let (schema, partitions) = (plan.schema(), execute_stream_partitioned(plan, self.state.task_ctx())?);
+        let together = partitions.len().div_ceil(self.threads).max(1);
+        let merged = |partitions| {
+            let stream = RecordBatchStreamAdapter::new(Arc::clone(&schema), futures::stream::select_all(partitions));
+            Box::pin(stream) as SendableRecordBatchStream
+        };
+        Ok(partitions.into_iter().chunks(together).into_iter().map(|chunk| merged(chunk.collect_vec())).collect())
     }
 
     /// For results that are small by their nature.

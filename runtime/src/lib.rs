@@ -31,6 +31,7 @@ mod error;
 pub mod extract;
 mod gold;
 mod lake;
+mod memory;
 mod options;
 mod query;
 pub mod read;

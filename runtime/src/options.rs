@@ -40,6 +40,8 @@ pub struct Options {
     pub file_rows: usize,
     /// Bytes of changed rows beyond which a step stops following them one by one. By default, from `memory_limit`.
     pub change_bytes: Option<usize>,
+    /// Join by sorting from the start, as a step otherwise does once a hash join has run out of memory.
+    pub sort_merge_joins: bool,
     pub wrap_store: Option<StoreWrapper>,
     /// Where heavy steps run. By default, here.
     pub cluster: Option<Arc<dyn Cluster>>,
@@ -58,6 +60,7 @@ impl Default for Options {
             batch_rows: 8192,
             file_rows: 1 << 18,
             change_bytes: None,
+            sort_merge_joins: false,
             wrap_store: None,
             cluster: None,
         }

@@ -10,11 +10,6 @@ use datafusion::datasource::provider_as_source;
 use datafusion::error::Result;
 use datafusion::logical_expr::utils::{conjunction, split_conjunction};
 use datafusion::logical_expr::{BinaryExpr, Filter, LogicalPlan, Operator, TableScan};
-use datafusion::optimizer::eliminate_cross_join::EliminateCrossJoin;
-use datafusion::optimizer::extract_equijoin_predicate::ExtractEquijoinPredicate;
-use datafusion::optimizer::optimize_projections::OptimizeProjections;
-use datafusion::optimizer::push_down_filter::PushDownFilter;
-use datafusion::optimizer::{Optimizer, OptimizerContext, OptimizerRule};
 use datafusion::prelude::{Expr, lit};
 use medal_plan::{TableName, system};
 
@@ -22,10 +17,6 @@ use crate::bind::{is_load_time, table_of};
 use crate::{TableFacts, TableRead};
 
 pub(crate) type Facts<'a> = &'a dyn Fn(&TableName) -> TableFacts;
-
-fn optimise(plan: LogicalPlan, rules: Vec<Arc<dyn OptimizerRule + Send + Sync>>) -> Result<LogicalPlan> {
-    Optimizer::with_rules(rules).optimize(plan, &OptimizerContext::new().with_max_passes(2), |_, _| {})
-}
 
 pub(crate) fn normalise(plan: LogicalPlan, facts: Facts) -> Result<LogicalPlan> {
     let plan = plan.transform_up_with_subqueries(|node| match node {
@@ -36,17 +27,13 @@ pub(crate) fn normalise(plan: LogicalPlan, facts: Facts) -> Result<LogicalPlan> 
         }
         other => Ok(Transformed::no(other)),
     })?;
-    let rules: Vec<Arc<dyn OptimizerRule + Send + Sync>> = vec![
-        Arc::new(ExtractEquijoinPredicate::new()),
-        Arc::new(EliminateCrossJoin::new()),
-        Arc::new(PushDownFilter::new()),
-    ];
-    let plan = optimise(plan.data, rules)?.transform_up_with_subqueries(|node| match filtered_scan(&node) {
-        Some((filter, scan)) if table_of(scan).is_some_and(|table| facts(&table).versioned) => {
-            Ok(Transformed::yes(without_time(filter, scan)?))
-        }
-        _ => Ok(Transformed::no(node)),
-    })?;
+    let plan =
+        medal_sql::place_conditions(plan.data)?.transform_up_with_subqueries(|node| match filtered_scan(&node) {
+            Some((filter, scan)) if table_of(scan).is_some_and(|table| facts(&table).versioned) => {
+                Ok(Transformed::yes(without_time(filter, scan)?))
+            }
+            _ => Ok(Transformed::no(node)),
+        })?;
     Ok(plan.data)
 }
 
@@ -116,7 +103,7 @@ pub(crate) fn table_reads(plan: &LogicalPlan, facts: Facts) -> Result<BTreeMap<T
     for (table, read) in &mut reads {
         read.active_only = read.versioned && windows.get(table) == Some(&read.scans);
     }
-    optimise(plan.clone(), vec![Arc::new(OptimizeProjections::new())])?.apply_with_subqueries(|node| {
+    medal_sql::prune_columns(plan.clone())?.apply_with_subqueries(|node| {
         if let LogicalPlan::TableScan(scan) = node
             && let Some(read) = table_of(scan).and_then(|table| reads.get_mut(&table))
         {

@@ -28,7 +28,7 @@ pub use analyze::{Query, Scope, column_span, plan_expression, plan_query};
 pub use cast::{cast, store_assignment};
 pub use error::{ErrorKind, SqlError};
 pub use functions::function_usages;
-pub use session::session_state;
+pub use session::{BarrierExec, Rules, place_conditions, prune_columns, session_state};
 pub use syntax::{Script, TableUse, normalized_expression, parse, parse_type};
 pub use time::pattern::DatePattern;
 pub use types::type_name;

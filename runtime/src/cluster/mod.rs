@@ -24,6 +24,7 @@ use serde::{Deserialize, Serialize};
 pub use dispatch::ClusterWork;
 pub(crate) use dispatch::{Arrangement, Dispatch};
 pub(crate) use functions::Functions;
+pub use medal_sql::BarrierExec;
 pub use worker::{Assignment, Worker};
 pub(crate) use worker::{Job, Work, per_partition, per_task};
 

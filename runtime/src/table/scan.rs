@@ -14,9 +14,9 @@ use datafusion::datasource::source::DataSourceExec;
 use datafusion::datasource::{TableProvider, TableType, provider_as_source};
 use datafusion::error::Result as EngineResult;
 use datafusion::execution::context::ExecutionProps;
-use datafusion::logical_expr::utils::split_conjunction;
+use datafusion::logical_expr::utils::{conjunction, split_conjunction};
 use datafusion::logical_expr::{LogicalPlanBuilder, TableProviderFilterPushDown};
-use datafusion::physical_expr::create_physical_expr;
+use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
 use datafusion::physical_optimizer::pruning::PruningPredicateBuilder;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::empty::EmptyExec;
@@ -54,8 +54,7 @@ impl Snapshot {
         if let Some((keys, parts)) = KeySet::in_condition(condition) {
             return keys.files_that_may_hold(self, parts).ok();
         }
-        let schema = DFSchema::try_from_qualified_schema("files", &self.schema).ok()?;
-        let condition = create_physical_expr(condition, &schema, &ExecutionProps::new(), &Default::default()).ok()?;
+        let condition = self.compile(condition)?;
         PruningPredicateBuilder::new()
             .with_file_schema(Arc::clone(&self.schema))
             .try_build(condition)
@@ -64,12 +63,25 @@ impl Snapshot {
             .ok()
     }
 
+    fn compile(&self, condition: &Expr) -> Option<Arc<dyn PhysicalExpr>> {
+        let schema = DFSchema::try_from_qualified_schema("files", &self.schema).ok()?;
+        create_physical_expr(condition, &schema, &ExecutionProps::new(), &Default::default()).ok()
+    }
+
+    /// A set of keys picks out few rows, so their other columns are best decoded once they are found. Only keys that
+    /// are plain columns are looked for here, since any other may fail on a row that another filter removes.
+    fn row_filter(&self, filters: &[Expr]) -> Option<Arc<dyn PhysicalExpr>> {
+        let is_plain = |parts: &[Expr]| !parts.is_empty() && parts.iter().all(|part| matches!(part, Expr::Column(_)));
+        let key_sets = filters.iter().filter(|filter| KeySet::in_condition(filter).is_some_and(|set| is_plain(set.1)));
+        self.compile(&conjunction(key_sets.cloned())?)
+    }
+
     fn read_files(
         &self,
         state: &dyn Session,
         files: &[&Arc<DataFile>],
         columns: Option<&Vec<usize>>,
-        filter_first: bool,
+        filters: &[Expr],
     ) -> EngineResult<Arc<dyn ExecutionPlan>> {
         let folder = &files[0].folder;
         let url = folder.scan_url()?;
@@ -83,10 +95,12 @@ impl Snapshot {
         let groups = entries.chunks(entries.len().div_ceil(state.config().target_partitions()));
         let mut statistics = Statistics::new_unknown(&self.schema);
         statistics.num_rows = Precision::Inexact(files.iter().map(|file| file.rows()).sum());
-        let source = ParquetSource::new(Arc::clone(&self.schema))
+        let mut source = ParquetSource::new(Arc::clone(&self.schema))
             .with_table_parquet_options(crate::lake::int96::scan_options())
-            .with_metadata_size_hint(32 << 10)
-            .with_pushdown_filters(filter_first);
+            .with_metadata_size_hint(32 << 10);
+        if let Some(predicate) = self.row_filter(filters) {
+            source = source.with_predicate(predicate).with_pushdown_filters(true);
+        }
         let config = FileScanConfigBuilder::new(url, Arc::new(source))
             .with_file_groups(groups.map(|group| FileGroup::new(group.to_vec())).collect())
             .with_statistics(statistics)
@@ -116,15 +130,14 @@ impl TableProvider for Snapshot {
         filters: &[Expr],
         _limit: Option<usize>,
     ) -> EngineResult<Arc<dyn ExecutionPlan>> {
+        let filters = if state.config_options().execution.parquet.pruning { filters } else { &[] };
         let kept = self.pruned(filters);
         if kept.files.is_empty() {
             return Ok(Arc::new(EmptyExec::new(project_schema(&self.schema, columns)?)));
         }
         let by_store = kept.files.iter().into_group_map_by(|file| file.folder.store_id);
-        // A set of keys picks out few rows, so their other columns are best decoded once they are found.
-        let picks_keys = filters.iter().any(|filter| KeySet::in_condition(filter).is_some());
         UnionExec::try_new(
-            by_store.values().map(|files| self.read_files(state, files, columns, picks_keys)).try_collect()?,
+            by_store.values().map(|files| self.read_files(state, files, columns, filters)).try_collect()?,
         )
     }
 }

@@ -1,0 +1,75 @@
+//! Finds a join's keys in its condition.
+//!
+//! A DataFusion join has one rule for nulls in all its keys. Its optimiser merges joins, and adds keys to them, without
+//! looking at that rule, and rows would be lost or made up. So `<=>` stays in the condition until the optimiser is done.
+
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::{JoinType, NullEquality};
+use datafusion::error::Result;
+use datafusion::logical_expr::{Expr, LogicalPlan, Operator, binary_expr};
+use datafusion::optimizer::eliminate_cross_join::EliminateCrossJoin;
+use datafusion::optimizer::extract_equijoin_predicate::ExtractEquijoinPredicate;
+use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerContext, OptimizerRule};
+
+/// Takes only the keys that are compared with `=`.
+#[derive(Debug)]
+pub(super) struct ExtractJoinKeys;
+
+impl OptimizerRule for ExtractJoinKeys {
+    fn name(&self) -> &str {
+        "extract_join_keys"
+    }
+
+    fn apply_order(&self) -> Option<ApplyOrder> {
+        Some(ApplyOrder::BottomUp)
+    }
+
+    fn rewrite(&self, plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
+        let extracted = hold_back(plan).transform_data(|plan| ExtractEquijoinPredicate.rewrite(plan, config))?;
+        extracted.transform_data(|plan| Ok(hold_back(plan)))
+    }
+}
+
+/// Orders inner joins so that each has a key, which makes `from a, b, c where …` feasible.
+#[derive(Debug)]
+pub(super) struct JoinOnKeys;
+
+impl OptimizerRule for JoinOnKeys {
+    fn name(&self) -> &str {
+        "join_on_keys"
+    }
+
+    /// A key such as `a.n + b.n = c.n` may fit no join of the new order, and DataFusion's rule would then drop it.
+    fn rewrite(&self, plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
+        let is_wide = |(left, right): &mut (Expr, Expr)| left.column_refs().len() > 1 || right.column_refs().len() > 1;
+        let held = plan.transform_up(|node| match node {
+            LogicalPlan::Join(mut join) if join.join_type == JoinType::Inner => {
+                let wide = join.on.extract_if(.., is_wide).map(|(left, right)| left.eq(right)).reduce(Expr::and);
+                let is_held = wide.is_some();
+                join.filter = wide.into_iter().chain(join.filter.take()).reduce(Expr::and);
+                Ok(Transformed::new_transformed(LogicalPlan::Join(join), is_held))
+            }
+            other => Ok(Transformed::no(other)),
+        })?;
+        held.transform_data(|plan| EliminateCrossJoin::new().rewrite(plan, config))
+    }
+}
+
+fn hold_back(plan: LogicalPlan) -> Transformed<LogicalPlan> {
+    match plan {
+        LogicalPlan::Join(mut join) if join.null_equality == NullEquality::NullEqualsNull => {
+            let keys = join.on.drain(..).map(|(left, right)| binary_expr(left, Operator::IsNotDistinctFrom, right));
+            join.filter = keys.chain(join.filter.take()).reduce(Expr::and);
+            join.null_equality = NullEquality::NullEqualsNothing;
+            Transformed::yes(LogicalPlan::Join(join))
+        }
+        other => Transformed::no(other),
+    }
+}
+
+/// Lets a join hash the keys that were held back: those with `<=>` only if it has no others.
+pub(super) fn with_null_safe_keys(plan: LogicalPlan) -> Result<LogicalPlan> {
+    let context = OptimizerContext::new();
+    let extract = |node| hold_back(node).transform_data(|node| ExtractEquijoinPredicate.rewrite(node, &context));
+    Ok(plan.transform_up(extract)?.data)
+}
