@@ -8,7 +8,7 @@ use medal_plan::{Layer, TableName, system};
 use crate::run::{Progress, Request, Run, Status};
 use crate::source::DAMAGED_RAW_FILE;
 use crate::table::{Digest, Snapshot, show};
-use crate::{Lake, Result, Warning};
+use crate::{Arrival, Lake, Result, Warning};
 
 /// Of each table, on each side.
 const SHOWN_ROWS: usize = 1000;
@@ -48,13 +48,14 @@ impl Lake {
             land: false,
             aside: true,
             keep_verdicts: true,
+            second_opinion: true,
             rebuild: plan.tables().collect(),
             ..Request::new("verify", clock)
         };
         let staged = self.stage(request, progress).await?;
         let (run, mut verification) = (&staged.run, Verification::default());
         let latest_load =
-            staged.arrivals.iter().filter(|arrival| arrival.is_accepted()).map(|arrival| arrival.time()).max();
+            staged.arrivals.iter().filter(|arrival| arrival.is_accepted()).flat_map(Arrival::moments).max();
         for table in plan.tables().filter(|table| !run.borrowed.tables.contains(table)) {
             let step = staged.report().steps.iter().find(|step| step.table == table && step.status != Status::Done);
             if is_behind(run, &table, &verification.behind, latest_load) {

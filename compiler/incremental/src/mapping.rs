@@ -10,10 +10,11 @@ use itertools::Itertools;
 use medal_plan::{Action, Model, Refresh, Strategy, TableName, Write};
 use medal_sql::Query;
 
+use crate::affected::{Changes, affected};
 use crate::normalise::{Facts, normalise, reads_time, table_reads};
 use crate::slice::{Choice, Ingredients, Telling, choose, expose};
 use crate::timeline::Timeline;
-use crate::{Slice, TableFacts, Tables, affected, route, timeline, totals};
+use crate::{Slice, TableFacts, Tables, route, timeline, totals};
 
 #[derive(Clone, Debug)]
 pub struct Mapping {
@@ -88,8 +89,17 @@ impl Mapping {
     /// Plans that together give every slice that these changed rows, old and new, can touch. They still have to be
     /// bound to the present tables. `None` if they can touch any row.
     pub fn affected(&self, changed: &Tables) -> Result<Option<Vec<LogicalPlan>>> {
+        self.reached_by(&Changes { rows: changed, at_any_time: false })
+    }
+
+    /// The same for a change to the past. The plans have to be bound to the versions of all times.
+    pub fn affected_at_any_time(&self, changed: &Tables) -> Result<Option<Vec<LogicalPlan>>> {
+        self.reached_by(&Changes { rows: changed, at_any_time: true })
+    }
+
+    fn reached_by(&self, changes: &Changes) -> Result<Option<Vec<LogicalPlan>>> {
         match self.slice {
-            Some(_) if !self.reads_time => affected::affected(&self.plan, &self.slice_columns(), changed),
+            Some(_) if !self.reads_time => affected(&self.plan, &self.slice_columns(), changes),
             _ => Ok(None),
         }
     }

@@ -11,6 +11,9 @@ use datafusion::error::Result;
 use datafusion::logical_expr::{Distinct, Filter, Join, JoinType, LogicalPlan, TableScan};
 use datafusion::prelude::Expr;
 
+/// Each projection that an expression passes is written out in it, which can double it.
+const MOST_PARTS: usize = 10_000;
+
 /// For each input, the expressions there, if they pass into it. `None` if they pass into none.
 pub(crate) fn descend(node: &LogicalPlan, parts: &[Expr]) -> Option<Vec<Option<Vec<Expr>>>> {
     let output = node.schema();
@@ -66,10 +69,11 @@ fn substitute(parts: &[Expr], schema: &DFSchema, origin: &dyn Fn(usize) -> Optio
 
 /// Replaces each outermost part that `replacement` knows. Fails where it gives `Some(None)`.
 fn rewrite(parts: &[Expr], replacement: &dyn Fn(&Expr) -> Option<Option<Expr>>) -> Option<Vec<Expr>> {
-    let mut failed = false;
+    let (mut failed, mut seen) = (false, 0);
     let mut replace = |part: Expr| {
         let found = replacement(&part);
-        failed |= matches!(found, Some(None));
+        seen += 1;
+        failed |= matches!(found, Some(None)) || seen > MOST_PARTS;
         Ok(match found.flatten() {
             Some(new) => Transformed::new(new, true, datafusion::common::tree_node::TreeNodeRecursion::Jump),
             None => Transformed::no(part),

@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
+use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{Column, DFSchema, ScalarValue};
 use datafusion::error::Result;
-use datafusion::functions_aggregate::min_max::{max, max_udaf};
+use datafusion::functions_aggregate::count::count_udaf;
+use datafusion::functions_aggregate::min_max::max_udaf;
 use datafusion::logical_expr::expr::WindowFunction;
 use datafusion::logical_expr::{
     ExprFunctionExt, Join, JoinType, LogicalPlan, LogicalPlanBuilder, WindowFrame, WindowFrameBound, WindowFrameUnits,
@@ -20,6 +22,16 @@ use crate::bind::stand_in;
 pub const FROM: &str = "_medal_from";
 /// When it stopped being true.
 pub const TO: &str = "_medal_to";
+
+/// The latest end among a key's earlier rows.
+const COVERED: &str = "_medal_covered";
+/// 1 on a key's last row.
+const REMAINING: &str = "_medal_remaining";
+/// What one of a row's three copies stands for.
+const ROLE: &str = "_medal_role";
+const ITSELF: i8 = 0;
+const GAP_BEFORE: i8 = 1;
+const GAP_AFTER: i8 = 2;
 
 /// Every plan that this returns has its node's columns, and then the two ends of the span.
 pub(crate) struct Timeline<'a> {
@@ -130,46 +142,39 @@ impl Timeline<'_> {
         let named = |name: &str| Expr::Column(Column::new_unqualified(name));
         let key_columns: Vec<Expr> = key_names.iter().map(|name| named(name)).collect();
         let keyed = own.iter().cloned().chain(keys.into_iter().zip(&key_names).map(|(key, name)| key.alias(name)));
-        let present = LogicalPlanBuilder::from(rows.clone()).project(keyed.chain([from.clone(), to.clone()]))?;
+        let present = LogicalPlanBuilder::from(rows).project(keyed.chain([from.clone(), to.clone()]))?;
+        let names = Arc::clone(present.schema());
 
-        let nulls = rows
-            .schema()
-            .fields()
-            .iter()
-            .take(own.len())
-            .map(|field| ScalarValue::try_from(field.data_type()).map(lit));
-        let nulls: Vec<Expr> = nulls.try_collect()?;
-        let gap = |plan: LogicalPlanBuilder, from: Expr, to: Expr| {
-            let values = nulls.iter().chain(&key_columns).cloned().chain([from.clone(), to.clone()]);
-            plan.filter(from.lt(to))?
-                .project(values.enumerate().map(|(place, value)| value.alias(format!("c{place}"))))?
+        // Each row gives itself, the gap before it and, if it is its key's last, the gap after it. To read the rows
+        // three times for that would triple the plan at every nested join.
+        let over = |call: WindowFunction, rows: (WindowFrameBound, WindowFrameBound)| {
+            Expr::from(call)
+                .partition_by(key_columns.clone())
+                .order_by(vec![from.clone().sort(true, true)])
+                .window_frame(WindowFrame::new_bounds(WindowFrameUnits::Rows, rows.0, rows.1))
                 .build()
         };
-        let earlier_rows = WindowFrame::new_bounds(
-            WindowFrameUnits::Rows,
-            WindowFrameBound::Preceding(ScalarValue::UInt64(None)),
-            WindowFrameBound::Preceding(ScalarValue::UInt64(Some(1))),
-        );
-        let covered = Expr::from(WindowFunction::new(max_udaf(), vec![to.clone()]))
-            .partition_by(key_columns.clone())
-            .order_by(vec![from.clone().sort(true, true)])
-            .window_frame(earlier_rows)
-            .build()?;
-        let before_each = gap(
-            present.clone().window([covered.alias("_medal_covered")])?,
-            unless(lit(i64::MIN), Expr::gt, named("_medal_covered"))?,
-            from,
-        )?;
-        let after_all = gap(
-            present.clone().aggregate(key_columns.clone(), [max(to).alias("_medal_covered")])?,
-            named("_medal_covered"),
-            lit(i64::MAX),
-        )?;
+        let (one, all) = (ScalarValue::UInt64(Some(1)), ScalarValue::UInt64(None));
+        let earlier = (WindowFrameBound::Preceding(all), WindowFrameBound::Preceding(one.clone()));
+        let covered = over(WindowFunction::new(max_udaf(), vec![to.clone()]), earlier)?.alias(COVERED);
+        let with_next = (WindowFrameBound::CurrentRow, WindowFrameBound::Following(one));
+        let remaining = over(WindowFunction::new(count_udaf(), vec![lit(1_i64)]), with_next)?.alias(REMAINING);
+        let roles = ScalarValue::new_list_nullable(&[ITSELF, GAP_BEFORE, GAP_AFTER].map(Into::into), &DataType::Int8);
+        let windowed = present.window([covered, remaining])?;
+        let with_roles = columns(windowed.schema()).into_iter().chain([lit(ScalarValue::List(roles)).alias(ROLE)]);
+        let copies = windowed.project(with_roles)?.unnest_column(Column::new_unqualified(ROLE))?;
 
-        let names = Arc::clone(present.schema());
-        let all = union(vec![present.build()?, before_each, after_all])?;
-        let (values, from, to) = parts(&all);
-        Ok((self.finish(all, values, &names, from, to)?, key_columns))
+        let is = |role: i8| named(ROLE).eq(lit(role));
+        let (uncovered, end) =
+            (unless(lit(i64::MIN), Expr::gt, named(COVERED))?, unless(to.clone(), Expr::gt, named(COVERED))?);
+        let has_gap_before = is(GAP_BEFORE).and(uncovered.clone().lt(from.clone()));
+        let has_gap_after = is(GAP_AFTER).and(named(REMAINING).eq(lit(1_i64))).and(end.clone().lt(lit(i64::MAX)));
+        let copies = copies.filter(is(ITSELF).or(has_gap_before).or(has_gap_after))?.build()?;
+        let by_role = |itself, before, after| when(is(ITSELF), itself).when(is(GAP_BEFORE), before).otherwise(after);
+        let (start, stop) = (by_role(from.clone(), uncovered, end)?, by_role(to, from, lit(i64::MAX))?);
+        let values = own.into_iter().map(|value| when(is(ITSELF), value).end());
+        let values = values.chain(key_columns.iter().cloned().map(Ok)).try_collect()?;
+        Ok((self.finish(copies, values, &names, start, stop)?, key_columns))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use chrono::{Month, NaiveDate, NaiveDateTime};
+use chrono::{Month, Months, NaiveDate, NaiveDateTime, TimeDelta};
 use percent_encoding::percent_decode_str;
 use regex::Regex;
 
@@ -107,6 +107,22 @@ impl FilePattern {
 
     pub fn is_dated(&self) -> bool {
         self.captures.iter().any(|capture| matches!(capture, Capture::Time(_)))
+    }
+
+    /// When the day, hour or other period ends that a path names, given its start.
+    pub fn end_of_period(&self, start: NaiveDateTime) -> Option<NaiveDateTime> {
+        let fields = self.captures.iter().filter_map(|capture| match capture {
+            Capture::Time(field) => Some(*field),
+            Capture::Column(_) => None,
+        });
+        match fields.max()? {
+            Field::Year | Field::ShortYear => start.checked_add_months(Months::new(12)),
+            Field::Month | Field::MonthName => start.checked_add_months(Months::new(1)),
+            Field::Day | Field::DayOfYear => start.checked_add_signed(TimeDelta::days(1)),
+            Field::Hour => start.checked_add_signed(TimeDelta::hours(1)),
+            Field::Minute => start.checked_add_signed(TimeDelta::minutes(1)),
+            Field::Second | Field::Fraction => start.checked_add_signed(TimeDelta::seconds(1)),
+        }
     }
 
     /// The columns that the path fills.

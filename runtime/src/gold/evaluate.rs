@@ -17,12 +17,25 @@ use medal_plan::{Action, TableName, Write};
 use super::{Gold, Recipe};
 use crate::Result;
 use crate::engine::column;
-use crate::table::{Snapshot, numbers};
+use crate::table::{DataFile, Snapshot, numbers};
 use crate::time::{END, Micros, START, literal, load_id, time_of_load};
 
-/// Each model as it was at the latest past time that was asked for, in scratch files.
+/// Models as they were at past times, in scratch files.
 #[derive(Default)]
-pub(super) struct Past(HashMap<TableName, (Micros, Snapshot)>);
+pub(super) struct Past {
+    /// Each at the latest time that was asked for.
+    tables: HashMap<TableName, (Micros, Snapshot)>,
+    /// The files of times asked for before, which a plan that has yet to run may still read.
+    replaced: Vec<Arc<DataFile>>,
+}
+
+impl Past {
+    /// A plan holds the files that it reads until it starts, and one that has started ends before the next is made.
+    async fn discard_unread(&mut self, like: &Snapshot) {
+        let unread: Vec<_> = self.replaced.extract_if(.., |file| Arc::strong_count(file) == 1).collect();
+        like.with_files(unread).discard().await;
+    }
+}
 
 /// Silver as it stood at `time`.
 pub(crate) fn silver_at(silver: &Snapshot, time: Micros) -> Result<LogicalPlanBuilder> {
@@ -36,7 +49,7 @@ pub(crate) fn silver_at(silver: &Snapshot, time: Micros) -> Result<LogicalPlanBu
     with_ends(silver.scan()?.filter(column(VALID_FROM).lt_eq(literal(time)).and(was_loaded))?, end, is_open, [])
 }
 
-fn with_ends<const N: usize>(
+pub(super) fn with_ends<const N: usize>(
     versions: LogicalPlanBuilder,
     end: Expr,
     is_active: Expr,
@@ -91,18 +104,17 @@ impl Gold {
             if time >= self.now {
                 return self.run.current(table).await?.scan();
             }
-            let (then, earlier) = match past.0.remove(table) {
-                Some((then, rows)) if then == time => (rows, None),
+            let then = match past.tables.remove(table) {
+                Some((then, rows)) if then == time => rows,
                 earlier => {
                     let start = earlier.as_ref().filter(|(then, _)| *then < time);
-                    (self.as_it_was(&self.recipe(model)?, time, start, past).await?, earlier)
+                    let rows = self.as_it_was(&self.recipe(model)?, time, start, past).await?;
+                    past.replaced.extend(earlier.into_iter().flat_map(|(_, earlier)| earlier.files));
+                    past.discard_unread(&rows).await;
+                    rows
                 }
             };
-            if let Some((_, mut earlier)) = earlier {
-                earlier.files.retain(|file| then.files.iter().all(|kept| kept.name != file.name));
-                earlier.discard().await;
-            }
-            past.0.insert(table.clone(), (time, then.clone()));
+            past.tables.insert(table.clone(), (time, then.clone()));
             then.scan()
         }
         .boxed()

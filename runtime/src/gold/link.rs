@@ -116,11 +116,10 @@ impl Recipe {
         };
         let values: Vec<Expr> =
             self.unlinked.fields().iter().map(|field| value(field.name())).collect::<Result<_>>()?;
-        let rows = if self.model.unknown_row {
-            stored.scan()?.filter(column(IS_UNKNOWN).is_null())?
-        } else {
-            stored.scan()?
-        };
-        Ok(rows.project(values)?)
+        Ok(self.without_unknown_row(stored)?.project(values)?)
+    }
+
+    pub(super) fn without_unknown_row(&self, stored: &Snapshot) -> Result<LogicalPlanBuilder> {
+        Ok(if self.model.unknown_row { stored.scan()?.filter(column(IS_UNKNOWN).is_null())? } else { stored.scan()? })
     }
 }

@@ -18,12 +18,14 @@ mod recipe;
 mod refresh;
 mod remote;
 mod screen;
+mod warnings;
 mod work;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use medal_plan::{Model, TableName};
+use medal_sql::Rules;
 use parking_lot::Mutex;
 
 pub(crate) use compare::CompareJob;
@@ -40,9 +42,9 @@ use crate::time::{Micros, START};
 pub(crate) struct Gold {
     run: Arc<Run>,
     engine: Engine,
-    /// The times of each silver table's accepted loads.
+    /// The times of each silver table's accepted loads, and those at which they are complete.
     loads: BTreeMap<TableName, BTreeSet<Micros>>,
-    /// The lake's latest load.
+    /// The latest of them.
     now: Micros,
     recipes: Mutex<HashMap<TableName, Arc<Recipe>>>,
 }
@@ -50,7 +52,9 @@ pub(crate) struct Gold {
 impl Gold {
     pub fn new(run: &Arc<Run>, loads: BTreeMap<TableName, BTreeSet<Micros>>) -> Arc<Self> {
         let now = loads.values().filter_map(BTreeSet::last).max().copied().unwrap_or(START);
-        Arc::new(Self { run: Arc::clone(run), engine: run.lake.engine.clone(), loads, now, recipes: Mutex::default() })
+        let engine = &run.lake.engine;
+        let engine = if run.request.second_opinion { engine.with_rules(Rules::Essential) } else { engine.clone() };
+        Arc::new(Self { run: Arc::clone(run), engine, loads, now, recipes: Mutex::default() })
     }
 
     fn recipe(&self, model: &Arc<Model>) -> Result<Arc<Recipe>> {

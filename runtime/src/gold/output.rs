@@ -34,6 +34,8 @@ pub(super) struct Target {
     pub folder: Folder,
     pub members: Arc<Members>,
     pub cluster: Option<Dispatch>,
+    /// The rows are the table as it once was, and are not to be published.
+    pub is_past: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -69,7 +71,8 @@ impl Writer {
             if matches!(recipe.model.write, Write::Upsert | Write::TruncateInsert) {
                 self.written.keys.extend(key_hashes(&columns_of(&batch, &recipe.model.key)?)?);
             }
-            self.sink.push(recipe.link(&batch, members)?).await?;
+            let linked = recipe.link(&batch, members)?;
+            self.sink.push(recipe.admit_linked(linked, self.target.is_past, &mut self.written.audit)?).await?;
         }
         Ok(())
     }
@@ -215,10 +218,9 @@ impl Gold {
         past: &mut Past,
     ) -> Result<Snapshot> {
         let members = self.members(recipe, time, None, past).await?;
-        // A dimension's scratch files go when another time is asked for.
-        members.sets().await?;
         let (engine, folder) = (self.engine.clone(), self.run.aside.clone());
-        let target = Target { engine, recipe: Arc::clone(recipe), folder, members, cluster: None };
+        let target = Target { engine, recipe: Arc::clone(recipe), folder, members, cluster: None, is_past: true };
+        let start = start.filter(|_| !recipe.drops_linked_rows());
         let (after, before) =
             (start.map_or(EVER, |(then, _)| *then), start.map(|(_, rows)| recipe.unlink(rows)).transpose()?);
         let part = match recipe.model.write {

@@ -12,6 +12,7 @@ use datafusion::prelude::{Expr, lit};
 use itertools::Itertools;
 use medal_incremental::{Mapping, Tables};
 use medal_plan::{TableName, system};
+use medal_sql::Rules;
 
 use super::{Gold, Recipe};
 use crate::Result;
@@ -57,7 +58,7 @@ fn within((least, above): &Range, value: Expr) -> Expr {
 impl Gold {
     /// At least `fewest` ranges that together give all the mapping's rows. `None` where that would not pay.
     pub(super) async fn ranges(&self, mapping: &Mapping, fewest: usize) -> Result<Option<Vec<Range>>> {
-        let Some(slice) = &mapping.slice else { return Ok(None) };
+        let Some(slice) = mapping.slice.as_ref().filter(|_| self.engine.rules == Rules::All) else { return Ok(None) };
         let mut tables = BTreeMap::new();
         for (table, read) in &mapping.reads {
             let rows = self.run.current(table).await?;

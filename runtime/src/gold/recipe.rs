@@ -9,7 +9,7 @@ use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, when};
 use datafusion::prelude::{Expr, lit};
 use itertools::Itertools;
 use medal_incremental::{Mapping, time_parameters};
-use medal_plan::{Expectation, Model, ModelColumn, Reference, Value, Write, system};
+use medal_plan::{Action, Expectation, Model, ModelColumn, Reference, Value, Write, system};
 use medal_sql::Scope;
 use sha2::{Digest, Sha256};
 
@@ -34,6 +34,8 @@ pub(crate) struct Recipe {
     pub stored: SchemaRef,
     pub(super) links: Vec<Link>,
     pub(super) expectations: Vec<(Expectation, Expr, Condition)>,
+    /// The others, which read a `references` column, and so judge rows once they are linked.
+    pub(super) linked_expectations: Vec<(Expectation, Expr, Condition)>,
     pub(super) version_key: Option<Condition>,
     pub(super) unknown_row: Option<RecordBatch>,
 }
@@ -89,12 +91,18 @@ impl Recipe {
         let expectations = model.expectations.iter().map(|expectation| {
             expression(&expectation.check, &declared).map(|(check, condition)| (expectation.clone(), check, condition))
         });
+        let reads_a_link = |(_, check, _): &(_, Expr, _)| {
+            let is_link = |name: &str| links.iter().any(|link| link.column.to_lowercase() == name.to_lowercase());
+            check.column_refs().iter().any(|column| is_link(&column.name))
+        };
+        let (linked_expectations, expectations) = expectations.process_results(|all| all.partition(reads_a_link))?;
         let key = model.key.iter().map(|name| format!("`{}`", name.replace('`', "``"))).join(", ");
         let version_key = model
             .is_type_2()
             .then(|| expression(&format!("sha2(concat_ws('~', {key}, {}), 256)", system::VALID_FROM), &unlinked));
         Ok(Self {
-            expectations: expectations.try_collect()?,
+            expectations,
+            linked_expectations,
             version_key: version_key.transpose()?.map(|(_, version_key)| version_key),
             unknown_row: model.unknown_row.then(|| unknown_row(model, &links, &stored)).transpose()?,
             model: Arc::clone(model),
@@ -131,6 +139,11 @@ impl Recipe {
 
     pub(super) fn remembers(&self) -> bool {
         matches!(self.model.write, Write::Insert | Write::Type2 { .. })
+    }
+
+    /// Such a table does not hold all that its next state is made from.
+    pub(super) fn drops_linked_rows(&self) -> bool {
+        self.linked_expectations.iter().any(|(expectation, ..)| expectation.action == Action::Drop)
     }
 
     /// The mapping's rows, with the unknown key in each null reference.

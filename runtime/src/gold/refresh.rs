@@ -58,21 +58,27 @@ impl Gold {
                 Work::Everything { why: run.why_derived_again(&model.table).unwrap_or_else(|| "it is new".to_owned()) }
             }
         };
-        if matches!(work, Work::Nothing) {
+        let is_judged = old.is_none_or(|old| old.warn_expectations == cursor.warn_expectations);
+        if matches!(work, Work::Nothing) && is_judged {
             return Ok((StagedTable { change: None, cursor }, None));
         }
         run.progress.started(&model.table);
         let is_sound = old.is_some_and(|old| old.fingerprint == cursor.fingerprint && old.layout == cursor.layout);
-        let (Done { mut change, counts, audit }, how) =
-            Step { gold: &self, recipe, ancestry, is_sound }.run(work).await?;
+        let step = Step { gold: &self, recipe, ancestry, is_sound };
+        let (Done { mut change, counts, audit }, how) = step.run(work).await?;
         run.compact(&model.table, &mut change, |_| true).await?;
-        let report = StepReport {
-            counts: Counts { read: audit.read, rejected: audit.dropped, ..counts },
-            how: Some(how),
-            warnings: audit.warning().into_iter().collect(),
-            broken_expectations: audit.broken,
-            ..StepReport::new(&model.table)
-        };
+
+        let mut warnings = self.warnings(&step.recipe, step.ancestry.as_ref(), &change.after).await?;
+        if let (Write::Snapshot { .. }, true, Some(then)) = (&model.write, is_sound, old.and_then(|old| old.now)) {
+            warnings.extend(self.restated(then, &change, counts).await?);
+        }
+        let counts = Counts { read: audit.read, rejected: audit.dropped, ..counts };
+        let mut report = StepReport { counts, how: Some(how), ..StepReport::new(&model.table) };
+        audit.warning().into_iter().chain(warnings).for_each(|warning| report.warn(warning));
+        report.broken_expectations = audit.broken;
+        if !is_judged {
+            report.broken_expectations.extend(step.recipe.broken_in(&self.engine, &change.after).await?);
+        }
         Ok((StagedTable { change: Some(change), cursor }, Some(run.finished(report, started))))
     }
 }
@@ -80,7 +86,11 @@ impl Gold {
 impl Step<'_> {
     async fn run(&self, work: Work) -> Result<(Done, String)> {
         let why = match work {
-            Work::Nothing => String::new(),
+            Work::Nothing => {
+                let change = Change::new(self.gold.stored(&self.recipe).await?, None);
+                let done = Done { change, counts: Counts::default(), audit: Audit::default() };
+                return Ok((done, "unchanged: its `warn` expectations are tried on its rows".to_owned()));
+            }
             Work::Everything { why } => why,
             Work::Moments { after, why } => {
                 return Ok((self.whole_table(after).await?, format!("full, for new moments: {why}")));
@@ -121,6 +131,7 @@ impl Step<'_> {
             folder: gold.run.folder(&recipe.model.table),
             members,
             cluster: gold.run.dispatch(&recipe.model.table),
+            is_past: false,
         })
     }
 
@@ -267,7 +278,8 @@ impl Step<'_> {
             return Ok(None);
         }
         let target = self.target(Some(&unlinked)).await?;
-        let (new, slice) = (recipe.link(&unlinked, target.members.sets().await?)?, recipe.slice_columns().to_vec());
+        let new = recipe.admit_linked(recipe.link(&unlinked, target.members.sets().await?)?, false, &mut audit)?;
+        let slice = recipe.slice_columns().to_vec();
         let patch = Patch::of_slices(Arc::clone(slices), slice, new.clone(), recipe.identity());
         let (after, old) = patch.apply(&gold.engine, &stored, &target.folder).await?;
         if recipe.has_unknown_key(&old)? {

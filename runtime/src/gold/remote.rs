@@ -162,7 +162,7 @@ impl ModelJob {
         }
         let members =
             Members::new(&engine, &recipe.links, self.dimensions.iter().map(Snapshot::scan).try_collect()?, None)?;
-        let target = Target { engine, recipe, folder: self.folder, members, cluster: None };
+        let target = Target { engine, recipe, folder: self.folder, members, cluster: None, is_past: false };
         Ok(match self.input {
             Input::Ranges(now) => per_task((target, catalog, now), write_range),
             Input::Rows(treatment) => per_partition((target, treatment), write_partition),

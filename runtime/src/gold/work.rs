@@ -6,19 +6,20 @@ use std::sync::Arc;
 use datafusion::arrow::array::{AsArray, RecordBatch};
 use datafusion::arrow::compute::{concat_batches, filter_record_batch};
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
+use datafusion::prelude::lit;
 use itertools::Itertools;
 use medal_incremental::{TableRead, Tables, bind};
-use medal_plan::{Model, Strategy, TableName, Write, system};
+use medal_plan::{Action, Model, Strategy, TableName, Write, system};
 use sha2::{Digest as _, Sha256};
 
-use super::evaluate::{Past, silver_timeline};
+use super::evaluate::{Past, silver_timeline, with_ends};
 use super::moments::{Ancestry, snapshot_times};
 use super::{Gold, Recipe};
 use crate::Result;
 use crate::engine::{column, columns};
 use crate::lake::Cursor;
-use crate::table::{ChangedRows, Difference, Digest, KeySet, Snapshot, column_of, conform, memory_plan};
-use crate::time::{EVER, Micros, literal};
+use crate::table::{ChangedRows, Difference, Digest, KeySet, Snapshot, column_of, conform, memory_plan, widen};
+use crate::time::{END, EVER, Micros, literal};
 
 pub(super) enum Work {
     Nothing,
@@ -53,6 +54,12 @@ fn digest_of_loads(ancestry: &Ancestry, until: Micros) -> String {
     format!("{}:{}", ancestry.loads.first().unwrap_or(&EVER), hex::encode(&hash.finalize()[..8]))
 }
 
+fn digest_of_warn_expectations(model: &Model) -> Option<String> {
+    let warning = model.expectations.iter().filter(|expectation| expectation.action == Action::Warn);
+    let text = warning.map(|expectation| format!("{:?} {:?}", expectation.name, expectation.check)).join(" ");
+    (!text.is_empty()).then(|| hex::encode(&Sha256::digest(text)[..8]))
+}
+
 /// The rows that changed in the tables which a mapping reads, and in those that it references.
 #[derive(Default)]
 struct Changes {
@@ -72,6 +79,7 @@ impl Gold {
             tables.map(|table| (table.clone(), self.run.revision(table))).collect()
         };
         let mut cursor = Cursor { now: Some(self.now), ..Cursor::of(&model.fingerprint) };
+        cursor.warn_expectations = digest_of_warn_expectations(model);
         if matches!(model.write, Write::Upsert | Write::TruncateInsert) {
             cursor.inputs = revisions(&mut model.dependencies());
             return Ok((cursor, None));
@@ -92,6 +100,26 @@ impl Gold {
         Ok((cursor, Some(ancestry)))
     }
 
+    /// A gold table that a model's history is made from, and that this run leaves out of date. What it holds now would
+    /// go into that history, and stay there.
+    pub(crate) fn stale_ancestor(&self, model: &Arc<Model>) -> Result<Option<TableName>> {
+        if matches!(model.write, Write::Upsert | Write::TruncateInsert) {
+            return Ok(None);
+        }
+        let run = &self.run;
+        for table in run.catalog.with_ancestors(model.inputs.iter().map(|input| &input.table)) {
+            let is_settled = run.borrowed.tables.contains(&table) || run.staged.lock().contains_key(&table);
+            let Some(ancestor) = run.catalog.model(&table).filter(|_| !is_settled) else { continue };
+            let (Some(old), (new, _)) = (run.cursor(&table), self.cursor(ancestor)?) else { return Ok(Some(table)) };
+            if (&old.fingerprint, &old.inputs, &old.loads) != (&new.fingerprint, &new.inputs, &new.loads)
+                || old.now != new.now && self.ancestry(ancestor)?.follows_time
+            {
+                return Ok(Some(table));
+            }
+        }
+        Ok(None)
+    }
+
     pub(super) async fn work(
         &self,
         recipe: &Recipe,
@@ -104,6 +132,9 @@ impl Gold {
             return everything("its definition changed");
         } else if new.now < old.now {
             return everything("the latest load was withdrawn");
+        } else if recipe.drops_linked_rows() && (old.now, &old.inputs, &old.loads) != (new.now, &new.inputs, &new.loads)
+        {
+            return everything("a `drop` expectation reads a `references` column, so rows that it dropped may be due");
         }
         let mut differences = BTreeMap::new();
         for (table, _) in new.inputs.iter().filter(|(table, revision)| old.inputs.get(table) != Some(revision)) {
@@ -211,7 +242,13 @@ impl Gold {
             }
             if let Some(schema) = rows.iter().find(|rows| rows.num_rows() > 0).map(RecordBatch::schema) {
                 let rows: Vec<RecordBatch> = rows.iter().map(|rows| conform(rows, &schema)).try_collect()?;
-                changes.rows.insert(table.clone(), memory_plan(concat_batches(&schema, &rows)?)?.build()?);
+                let mut rows = memory_plan(concat_batches(&schema, &rows)?)?;
+                if read.versioned && !changes.exact.contains_key(table) {
+                    // Each of these versions was open at some time, whatever its stored end.
+                    rows =
+                        with_ends(rows.clone(), literal(END), lit(true), [])?.union(widen(rows, &schema)?.build()?)?;
+                }
+                changes.rows.insert(table.clone(), rows.build()?);
             }
         }
         for link in &recipe.links {
@@ -275,7 +312,9 @@ impl Gold {
         {
             return Ok(otherwise(recipe.model.refresh.reason.clone()));
         }
-        let Some(affected) = recipe.mapping.affected(&changes.rows)? else {
+        let (mapping, changed) = (&recipe.mapping, &changes.rows);
+        let affected = if over_all_time { mapping.affected_at_any_time(changed) } else { mapping.affected(changed) };
+        let Some(affected) = affected? else {
             return Ok(otherwise(format!("a change in {} can touch any row", changes.rows.keys().join(" or "))));
         };
         let mut tables = self.tables_at(&recipe.mapping, self.now, &mut Past::default()).await?;

@@ -99,6 +99,9 @@ pub(crate) struct Cursor {
     /// What a model's hidden columns hold.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub layout: String,
+    /// A hash of a model's `warn` expectations, which change no row and so no fingerprint.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub warn_expectations: Option<String>,
 }
 
 impl Cursor {

@@ -39,6 +39,8 @@ pub struct Request {
     /// Where a raw file is gone, take the bronze rows that this run left.
     pub(crate) rows_of_run: Option<u64>,
     pub(crate) keep_verdicts: bool,
+    /// Evaluate models without the optional optimisations, so that a fault in one of those shows.
+    pub(crate) second_opinion: bool,
     /// Without `land`, still look for the arrivals of a source that has never had any.
     pub(crate) land_first: bool,
 }
@@ -61,6 +63,7 @@ impl Request {
             rows_of_run: None,
             aside: false,
             keep_verdicts: false,
+            second_opinion: false,
             land_first: false,
         }
     }

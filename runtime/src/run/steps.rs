@@ -36,7 +36,8 @@ impl Steps {
                     .map(|source| &source.silver_fingerprint)
                     .or(run.catalog.model(table).map(|model| &model.fingerprint));
                 run.lake.state(table).is_none_or(|state| {
-                    !fingerprint.is_some_and(|fingerprint| state.cursor.fingerprint.starts_with(fingerprint))
+                    state.cursor.is_outdated()
+                        || !fingerprint.is_some_and(|fingerprint| state.cursor.fingerprint.starts_with(fingerprint))
                 })
             };
             let silver = |table: &TableName| {
@@ -108,7 +109,7 @@ impl Steps {
         for (silver, arrivals) in self.arrivals_by_source() {
             loads.insert(
                 silver.clone(),
-                arrivals.iter().filter(|arrival| arrival.is_accepted()).map(Arrival::time).collect(),
+                arrivals.iter().filter(|arrival| arrival.is_accepted()).flat_map(Arrival::moments).collect(),
             );
             if !despite_holds
                 && self.is_wanted(&silver)
@@ -125,15 +126,20 @@ impl Steps {
             while running.len() < run.lake.engine.threads.max(2)
                 && let Some(model) = graph.ready.pop()
             {
-                let why_not = model.dependencies().find_map(|table| self.blocked.get(table)).cloned();
-                match why_not.filter(|_| self.is_wanted(&model.table)) {
-                    None if self.is_wanted(&model.table) => {
+                let blocker = model.dependencies().find_map(|table| self.blocked.get(table)).cloned();
+                let why_not = || match gold.stale_ancestor(&model) {
+                    _ if blocker.is_some() => blocker,
+                    Ok(stale) => stale.map(|stale| format!("{stale} is out of date, and is not selected")),
+                    Err(error) => Some(format!("a table that it is made from cannot be planned: {error}")),
+                };
+                match self.is_wanted(&model.table).then(why_not) {
+                    Some(None) => {
                         let (started, step) = (Instant::now(), spawn(Arc::clone(&gold).refresh(Arc::clone(&model))));
                         running.push(async move { (model, started, step.await) });
                         continue;
                     }
                     None => {}
-                    Some(why) => {
+                    Some(Some(why)) => {
                         self.reports.push(run.finished(
                             StepReport::not_done(&model.table, Status::Waiting, why.clone()),
                             Instant::now(),

@@ -82,6 +82,9 @@ pub struct Contents {
     /// It has no header, so it has every declared column, and `columns` holds just those that some record named.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub sparse: bool,
+    /// The time of its last change that has surely happened, if a source's clock dates them, or else of its load.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub complete: Option<Micros>,
 }
 
 impl Arrival {
@@ -92,6 +95,11 @@ impl Arrival {
     /// The time of its load.
     pub(crate) fn time(&self) -> Micros {
         self.as_of.timestamp_micros()
+    }
+
+    /// The time of its load, and that at which it is complete.
+    pub(crate) fn moments(&self) -> [Micros; 2] {
+        [self.time(), self.contents.complete.unwrap_or(self.time())]
     }
 
     /// It may have held a key that we cannot see, so a key's absence from it proves nothing.

@@ -5,6 +5,7 @@
 mod arrival;
 mod bronze;
 mod columns;
+mod complete;
 mod ingest;
 mod judge;
 mod land;
@@ -75,6 +76,7 @@ pub(crate) async fn run_source(run: Arc<Run>, source: Arc<Source>, known: Vec<Ar
     run.progress.started(&bronze);
     let typed = bronze::update(&run, &source, &mut arrivals, landed, retype).await?;
     on_landing.extend(land::repeats(&run, &source, &arrivals));
+    complete::note(&run.lake.engine, &source, &typed.bronze.after, &mut arrivals, retype.is_some()).await?;
     let mut reports = Vec::from_iter(bronze_report(typed.report, on_landing));
 
     let started = Instant::now();

@@ -1,5 +1,8 @@
 //! Gold: its schema enforced, its memory, and what a failure leaves behind.
 
+mod history;
+mod warnings;
+
 use crate::harness::Project;
 
 const LIVE: &str =
