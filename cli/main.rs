@@ -9,6 +9,7 @@ mod project;
 mod publish;
 mod review;
 mod start;
+mod tuning;
 mod upkeep;
 
 use std::num::NonZeroUsize;
@@ -55,6 +56,8 @@ pub struct Global {
     /// The memory to work in before spilling to disk, such as 2GB
     #[arg(long, global = true, value_name = "SIZE", value_parser = bytes)]
     pub memory_limit: Option<usize>,
+    #[arg(long, global = true, hide = true, env = "MEDAL_TEST_TUNING", value_delimiter = ',')]
+    test_tuning: Vec<tuning::Tuning>,
 }
 
 impl Global {
@@ -62,6 +65,7 @@ impl Global {
         let mut options = medal_runtime::Options::default();
         options.threads = self.threads.map_or(options.threads, usize::from);
         options.memory_limit = self.memory_limit.unwrap_or(options.memory_limit);
+        self.test_tuning.iter().for_each(|tuning| tuning.apply(&mut options));
         options
     }
 }

@@ -2,6 +2,7 @@
 
 #[cfg(all(feature = "cluster", unix))]
 mod cluster;
+mod differential;
 mod harness;
 mod laws;
 mod load;

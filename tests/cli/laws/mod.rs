@@ -19,7 +19,7 @@ use medal_runtime::{Lake, Location, Options, Report, Request};
 
 use crate::harness::Project;
 
-fn seeds(default: Range<u64>) -> Range<u64> {
+pub fn seeds(default: Range<u64>) -> Range<u64> {
     let chosen = std::env::var("MEDAL_TEST_SEEDS").ok();
     chosen
         .as_ref()

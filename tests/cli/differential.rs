@@ -1,0 +1,33 @@
+//! Gold's rows against a second engine's. The generator and the oracle are in `tests/differential`.
+#![allow(clippy::unwrap_used, reason = "a helper that fails is a test that fails")]
+
+use std::collections::BTreeMap;
+
+use crate::harness::{Outcome, python, repository};
+use crate::laws::seeds;
+
+/// `None` without a Python that has DuckDB.
+fn run(script: &str, arguments: &[String]) -> Option<String> {
+    let mut command = python()?;
+    command.arg("-B").arg(repository().join("tests/differential").join(script)).arg(env!("CARGO_BIN_EXE_medal"));
+    let outcome = Outcome::of(command.args(arguments));
+    assert_eq!(outcome.code, 0, "{}{}", outcome.stdout, outcome.stderr);
+    Some(outcome.stdout)
+}
+
+#[test]
+fn random_projects_have_the_rows_that_duckdb_gives() {
+    let seeds = seeds(0..8);
+    let Some(said) = run("random_projects.py", &[seeds.start.to_string(), seeds.end.to_string()]) else { return };
+    let counts: BTreeMap<String, u64> = serde_json::from_str(said.lines().last().unwrap()).unwrap();
+    for way in ["full", "by key", "totals", "by period", "full, for new moments", "waited"] {
+        assert!(counts.contains_key(way), "no table was refreshed as `{way}`: {counts:?}");
+    }
+}
+
+#[test]
+fn the_known_faults_of_datafusion_reach_no_table() {
+    if let Some(said) = run("engine_faults.py", &[]) {
+        assert!(said.contains("cases pass"), "{said}");
+    }
+}

@@ -1,0 +1,78 @@
+"""Plays a project's history through medal, and holds every gold table against the oracle after every run."""
+
+import re
+import tempfile
+from collections import Counter
+
+from lake import Fault, Lake, difference
+from oracle import DuckDb, Oracle
+from projects import HEADERS, source_manifest
+
+
+def text_of(file, load):
+    if file.rows is None:
+        return "ref,n,s\n1,2,a\n"
+    lines = [",".join("" if value is None else str(value) for value in row) for row in file.rows]
+    return "\n".join([HEADERS[load], *lines, ""])
+
+
+def play(medal, project):
+    """Raises a `Fault`, or counts the ways in which medal refreshed the tables."""
+    with tempfile.TemporaryDirectory() as folder:
+        lake, engine = Lake(medal, folder, project.tuning), DuckDb()
+        for name, load in project.sources.items():
+            lake.write(f"sources/{name.removeprefix('silver.')}.toml", source_manifest(name, load))
+        for model in project.models:
+            lake.write(f"gold/{model.name.removeprefix('gold.')}.toml", model.manifest())
+        sent, landed, before = {name: {} for name in project.sources}, {}, {}
+        for number, run in enumerate(project.runs):
+            for file in run.files:
+                lake.write(f"in/{file.source}/2026-01-{file.day:02}.csv", text_of(file, project.sources[file.source]))
+                sent[file.source][file.day] = file.rows
+            selected = run.select or {*project.sources, *(model.name for model in project.models)}
+            landed |= {name: dict(files) for name, files in sent.items() if name in selected}
+            held = {name for name, files in landed.items() if None in files.values()}
+            selects = [word for name in sorted(run.select or ()) for word in ("--select", name)]
+            done = lake.run("run" if number else "apply", "--threads", run.threads, *selects)
+            check_outcome(done, 1 if held & selected else 0)
+
+            accepted = {name: {day: rows for day, rows in files.items() if rows} for name, files in landed.items()}
+            oracle = Oracle(project, accepted, engine)
+            for model in project.models:
+                found = lake.rows(model.name, oracle.columns(model.name))
+                allowed = allowed_rows(project, model, selected, held, oracle, before.get(model.name))
+                if allowed and found not in allowed:
+                    raise Fault("wrong rows", f"run {number + 1} {difference(found, allowed[0])}", model.name)
+                before[model.name] = found
+        if project.verifies:
+            check_outcome(lake.run("verify"), 0)
+        return Counter(way_of(how) for (how,) in lake.rows("medal.runs", ["how"]).elements() if how)
+
+
+def allowed_rows(project, model, selected, held, oracle, before):
+    """The states that the table may be in. There are none to hold it to where it was built on inputs that are behind."""
+    ancestors = project.ancestors(model.name)
+    behind = {name for name in ancestors - selected if name.startswith("gold")}
+    if model.name not in selected or held & ancestors & selected and not behind:
+        return [before]
+    columns = oracle.columns(model.name)
+    right = Counter(tuple(row[name] for name in columns) for row in oracle.at(model.name, oracle.now))
+    if not behind:
+        return [right]
+    keeps_history = model.pattern in ("insert", "type 2", "snapshot")
+    return [right, before] if keeps_history and not model.references else []
+
+
+def check_outcome(done, code):
+    said = done.stdout + done.stderr
+    failed = re.search(r"^error: (gold\.m\d+): ", said, re.MULTILINE)
+    if failed or done.returncode != code:
+        table = failed[1] if failed else next(iter(re.findall(r"gold/(m\d+)\.toml", said)), None)
+        errors = said[said.find("error") :] if "error" in said else said
+        raise Fault("failure", errors[:1500], table and f"gold.{table.removeprefix('gold.')}")
+
+
+def way_of(how):
+    ways = {"could not be replaced": "by key, and then in full", "from the changed rows alone": "totals"}
+    ways |= {way: way for way in ["by key", "by period", "full, for new moments", "full"]}
+    return next((way for words, way in ways.items() if words in how), "waited")
