@@ -123,7 +123,10 @@ async fn compare(run: &Run, table: &TableName) -> Result<Option<BreachKind>> {
             columns(&rebuilt).join(", ")
         ))));
     }
-    let digest = Digest::new(&[], &schema.fields().iter().map(|field| field.name().clone()).collect::<Vec<_>>());
+    // An earlier release left the server out of a position, which changes no row.
+    let is_outdated = run.lake.state(table).is_some_and(|state| state.cursor.is_outdated());
+    let names = schema.fields().iter().map(|field| field.name().clone());
+    let digest = Digest::new(&[], &names.filter(|name| !is_outdated || name != system::POSITION).collect::<Vec<_>>());
     let (found, right) = tokio::try_join!(digest.of_table(engine, &stored), digest.of_table(engine, &rebuilt))?;
     let comparison = found.compare(right);
     if comparison.differing_keys() == 0 {

@@ -97,7 +97,7 @@ impl Findings {
                         "a change that came before, and is dated earlier, lies later in the log than {}",
                         counted(count, "overruled event")
                     ),
-                    "if the database has started a new log, as after a failover, withdraw these events with \
+                    "if the database has started a new log, as after a restore, withdraw these events with \
                      `medal arrivals reject`, and load them as a source of their own",
                 ),
                 Kind::UnknownValue => (

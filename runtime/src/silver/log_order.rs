@@ -23,11 +23,19 @@ impl<'a> Chunk<'a> {
         if records.is_sorted_by(agrees) || records.iter().all(|record| position(record).is_none()) {
             return false;
         }
-        let (mut logged, unplaced): (Vec<_>, Vec<_>) = records.drain(..).partition(|record| position(record).is_some());
-        // A snapshot's position is where the changes start.
-        logged.sort_by_key(|record| (position(record), !record.is_snapshot_read));
-        self.put_reads_before_later_commits(&mut logged);
-        *records = merge_by_time(logged, unplaced);
+        // After a MySQL failover the positions start again, so only the clock can order one server's log and the next.
+        let server = |record: &Record| Some(position(record)?.split_once('@')?.1);
+        let mut rest = std::mem::take(records);
+        while !rest.is_empty() {
+            let own = rest.iter().find_map(server);
+            let next = rest.iter().position(|record| server(record).is_some_and(|other| Some(other) != own));
+            let of_one_log = rest.drain(..next.unwrap_or(rest.len()));
+            let (mut logged, unplaced): (Vec<_>, Vec<_>) = of_one_log.partition(|record| position(record).is_some());
+            // A snapshot's position is where the changes start.
+            logged.sort_by_key(|record| (position(record), !record.is_snapshot_read));
+            self.put_reads_before_later_commits(&mut logged);
+            records.extend(merge_by_time(logged, unplaced));
+        }
         true
     }
 

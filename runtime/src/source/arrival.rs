@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use chrono::{DateTime, Utc};
+use medal_plan::Source;
 use serde::{Deserialize, Serialize};
 
 use crate::time::Micros;
@@ -100,6 +101,23 @@ impl Arrival {
     /// The time of its load, and that at which it is complete.
     pub(crate) fn moments(&self) -> [Micros; 2] {
         [self.time(), self.contents.complete.unwrap_or(self.time())]
+    }
+
+    /// Why its first quarantined record is there, for a message. A reason starts with its column, and quotes the value.
+    pub(super) fn first_reject(&self, source: &Source) -> Option<String> {
+        let told = self.contents.first_reject.as_deref()?;
+        let (record, reason) = told.split_once(": ").unwrap_or_default();
+        let is_about = |name: &str| reason.strip_prefix(name).is_some_and(|rest| rest.starts_with([':', '.', '[']));
+        let personal = source.columns.iter().find(|column| column.pii && is_about(&column.name));
+        let (Some(column), Some((_, quoted))) = (personal, reason.split_once(": \"")) else { return Some(told.into()) };
+        let mut is_escaped = false;
+        let ends = |letter: char| {
+            let is_plain = !is_escaped;
+            is_escaped = is_plain && letter == '\\';
+            is_plain && letter == '"'
+        };
+        let problem = quoted.find(ends).map_or("", |end| &quoted[end + 1..]);
+        Some(format!("{record}: {}: (pii){problem}", column.name))
     }
 
     /// It may have held a key that we cannot see, so a key's absence from it proves nothing.

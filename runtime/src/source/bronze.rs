@@ -82,7 +82,7 @@ pub(super) async fn update(
     let (mut written, mut rejected, mut hindered) = (Vec::new(), Vec::new(), Vec::new());
     let any = retype || !read.is_empty();
     for (place, (ingested, obstacles)) in read {
-        tally(&mut report, &ingested.arrival);
+        tally(&mut report, source, &ingested.arrival);
         arrivals[place] = ingested.arrival;
         written.extend(ingested.bronze);
         rejected.extend(ingested.quarantine);
@@ -112,7 +112,7 @@ pub(super) async fn update(
     Ok(Typed { bronze, quarantine, report: any.then_some(report) })
 }
 
-fn tally(report: &mut StepReport, arrival: &Arrival) {
+fn tally(report: &mut StepReport, source: &Source, arrival: &Arrival) {
     report.counts += Counts {
         read: arrival.rows + arrival.rejected,
         rejected: arrival.rejected,
@@ -122,7 +122,7 @@ fn tally(report: &mut StepReport, arrival: &Arrival) {
     for (name, count) in &arrival.contents.broken {
         *report.broken_expectations.entry(name.clone()).or_default() += count;
     }
-    if let Some(first) = &arrival.contents.first_reject {
+    if let Some(first) = arrival.first_reject(source) {
         report.warnings.push(format!("{}: {} in quarantine. The first is {first}", arrival.path, arrival.rejected));
     }
 }

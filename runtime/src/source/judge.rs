@@ -87,13 +87,13 @@ fn fault(source: &Source, arrival: &Arrival) -> Option<String> {
     });
     let records = arrival.rows + arrival.rejected;
     let rejects = (arrival.rejected as f64 > source.limits.max_rejects * records as f64).then(|| {
-        let (limit, first) = (percent(source.limits.max_rejects), contents.first_reject.as_deref().unwrap_or_default());
+        let (limit, first) = (percent(source.limits.max_rejects), arrival.first_reject(source).unwrap_or_default());
         format!(
             "{} of its {records} records are rejected, more than `max_rejects` ({limit}) allows.{FIRST_IS}{first}",
             arrival.rejected
         )
     });
-    let gaps = contents.first_reject.as_ref().filter(|_| contents.imported).map(|first| {
+    let gaps = arrival.first_reject(source).filter(|_| contents.imported).map(|first| {
         let count = arrival.rejected;
         format!(
             "{count} of its versions are rejected, and each would read as a delete: mend the file.{FIRST_IS}{first}"

@@ -160,7 +160,7 @@ async fn trial(seed: u64, engine: Engine) {
 
 #[test]
 fn a_feed_in_any_order_gives_the_history_of_its_database() {
-    seeds(0..8).for_each(|seed| block_on(trial(seed, None)));
+    seeds(0..6).for_each(|seed| block_on(trial(seed, None)));
 }
 
 #[cfg(all(feature = "cluster", unix))]

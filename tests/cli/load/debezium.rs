@@ -63,11 +63,26 @@ fn rows_that_swap_their_keys_both_stay() {
 }
 
 #[test]
+fn a_mysql_failover_starts_a_log_that_follows_the_last() {
+    let project = feed();
+    let on = |server: u32, second, pos: u32, name| {
+        let mut event = write(second, 0, "u", 1, name);
+        event["source"] =
+            json!({ "ts_ms": event["source"]["ts_ms"], "file": "bin.000001", "pos": pos, "server_id": server });
+        event
+    };
+    land(&project, 1, &[on(1, 1, 900, "a"), on(1, 2, 950, "b")]).run("apply");
+    land(&project, 2, &[on(2, 9, 4, "replaced"), on(2, 8, 5, "c")]).run("run").omits("warning");
+    assert_eq!(project.rows("select name, second(sys_validfrom) as s from silver.t"), ["a|1", "b|2", "c|9"]);
+    project.run("verify");
+}
+
+#[test]
 fn a_new_log_and_a_value_that_nothing_gives_are_told() {
     let project = feed();
     land(&project, 1, &[write(1, 900, "c", 1, "a"), write(2, 901, "u", 2, "__debezium_unavailable_value")]);
     project.run("apply").says("a large value is null").says("id = 2");
-    land(&project, 2, &[write(60, 4, "u", 1, "b")]).run("run").says("1 overruled event").says("failover");
+    land(&project, 2, &[write(60, 4, "u", 1, "b")]).run("run").says("1 overruled event").says("a new log");
 }
 
 #[test]

@@ -93,6 +93,31 @@ fn an_example_has_no_personal_value_and_goes_with_an_erasure() {
 }
 
 #[test]
+fn a_personal_value_that_cannot_be_typed_is_only_in_quarantine() {
+    let project = Project::one_source();
+    project.edit("sources/t.toml", "\"string\"", "{ type = 'date', pii = true }");
+    project.edit("sources/t.toml", "load =", "max_rejects = 0\nload =");
+    day(&project, "01", "1,\"a \"\"b\"\" zzyzx\",1\n")
+        .exits(1, "apply")
+        .says("name: (pii) is not a valid date")
+        .omits("zzyzx");
+    project.exits(1, "status").says("(pii)").omits("zzyzx");
+}
+
+#[test]
+fn a_warning_about_the_landing_folder_stands_while_a_look_finds_it() {
+    let project = Project::one_source();
+    project.write("in/2026-01-02.CSV", "id,name,amount\n1,b,1\n");
+    day(&project, "01", "1,a,1\n").run("apply");
+    project.run("run").says("nothing is new").says("2026-01-02.CSV");
+    project.run("maintain");
+    assert_eq!(standing(&project), ["bronze.t letter-case 1"]);
+    std::fs::remove_file(project.path("in/2026-01-02.CSV")).unwrap();
+    project.run("run");
+    assert_eq!(standing(&project), [""; 0]);
+}
+
+#[test]
 fn a_correction_ends_a_load_that_deletes_nothing_and_its_quarantine() {
     let project = Project::one_source();
     day(&project, "01", "1,a,1\n2,b,1\n3,c,1\n").run("apply");

@@ -242,7 +242,9 @@ fn position(source: &[Member]) -> Option<String> {
     if let Some(file) = text("file") {
         // A MySQL binlog's number outgrows its six digits.
         let file: u64 = file.rsplit('.').next()?.parse().ok()?;
-        return Some(format!("{file:010}/{:020}/{:010}", number("pos")?, number("row").unwrap_or(0)));
+        // Each server has a log of its own. A snapshot names none.
+        let server = number("server_id").filter(|id| *id != 0).map(|id| format!("@{id}")).unwrap_or_default();
+        return Some(format!("{file:010}/{:020}/{:010}{server}", number("pos")?, number("row").unwrap_or(0)));
     }
     number("lsn").or_else(|| number("scn")).map(|place| format!("{place:020}"))
 }
