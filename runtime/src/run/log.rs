@@ -92,6 +92,8 @@ impl Lake {
         let mut arrivals: Vec<Arrival> =
             arrivals.map_err(|cause| Error::Damaged { file: arrivals_table().to_string(), cause })?;
         arrivals.sort_by_key(|arrival| arrival.id);
+        // medal 0.1.0 could repeat rows when another writer committed during a run.
+        arrivals.dedup_by_key(|arrival| arrival.id);
         Ok(arrivals)
     }
 

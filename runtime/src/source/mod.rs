@@ -157,14 +157,16 @@ impl SilverStep<'_> {
                 counted.filter(|arrival| arrival.is_accepted() != was_accepted.contains(&arrival.id)).collect();
             let data = columns::silver_data_schema(self.source, &accepted, &self.bronze.schema);
             let schema = with_system_columns(&data, &system::SILVER_COLUMNS)?;
+            let table = self.source.table(Layer::Silver);
+            self.run.catalog.description(&table).check_columns(&table, &schema)?;
             let before = self.before.as_ref().filter(|before| !columns::needs_rewriting(&before.schema, &schema));
             let (news, is_idle) = (warnings::news(&accepted, &was_accepted), before.is_some() && changed.is_empty());
-            let mut report = StepReport::new(&self.source.table(Layer::Silver));
+            let mut report = StepReport::new(&table);
             warnings::of_arrivals(self.source, &accepted, &news).into_iter().for_each(|warning| report.warn(warning));
             let derivation = Derivation {
                 engine: &self.run.lake.engine,
-                folder: self.run.folder(&self.source.table(Layer::Silver)),
-                cluster: self.run.dispatch(&self.source.table(Layer::Silver)),
+                folder: self.run.folder(&table),
+                cluster: self.run.dispatch(&table),
                 source: self.source,
                 bronze: self.bronze,
                 quarantine: self.quarantine,

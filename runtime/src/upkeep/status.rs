@@ -212,6 +212,9 @@ impl Lake {
             last_loads.insert(table, own.last_load);
             health.tables.push(own);
         }
+        if let Some(leftover) = &head.leftover {
+            health.problems.push(Problem { kind: "unpublished", table: None, message: leftover.warning().to_string() });
+        }
         if self.unfinished && self.reopen().await?.unfinished {
             let message = format!(
                 "run {} is not yet in every table: unless it is still going, `medal run` finishes it",
