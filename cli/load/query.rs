@@ -92,7 +92,7 @@ pub async fn show(Answer { columns, mut rows }: Answer, format: Format) -> miett
 fn texts(batch: &RecordBatch) -> miette::Result<Vec<Row>> {
     let mut rows = vec![Row::new(); batch.num_rows()];
     for values in batch.columns() {
-        let texts = medal_sql::cast(values, &DataType::Utf8).into_diagnostic()?;
+        let texts = medal_sql::cast(values, &DataType::Utf8).map_err(Error::from).into_diagnostic()?;
         rows.iter_mut().zip(texts.as_string::<i32>()).for_each(|(row, text)| row.push(text.map(str::to_owned)));
     }
     Ok(rows)

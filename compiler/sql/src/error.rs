@@ -89,6 +89,29 @@ impl SqlError {
 
 impl From<DataFusionError> for SqlError {
     fn from(error: DataFusionError) -> Self {
-        Self::new(ErrorKind::Unsupported, format!("this cannot be planned: {}", error.message()))
+        Self::new(ErrorKind::Unsupported, engine_message(&error))
     }
+}
+
+/// What DataFusion adds to its internal errors, and how it names them and its operators once they have become text.
+const INTERNAL_MARKS: [&str; 6] =
+    ["bug in DataFusion", "Internal error: ", "Internal(", "Error during planning", "Exec: ", "Exec {"];
+
+/// An error from DataFusion as a user should see it, without its plan or its request for a bug report.
+///
+/// A fault in a row's values, in a file or in a store keeps its own words.
+pub fn engine_message(error: &DataFusionError) -> String {
+    use DataFusionError::{Internal, NotImplemented, Plan, SchemaError};
+    let root = error.find_root();
+    let message = root.message();
+    let is_internal = matches!(root, Internal(_) | NotImplemented(_) | Plan(_) | SchemaError(..));
+    if !is_internal && !INTERNAL_MARKS.iter().any(|mark| message.contains(mark)) {
+        return message.into_owned();
+    }
+    // The opening words say what went wrong, and what follows them is a plan, an expression or a schema.
+    let is_word = |word: &&str| word.chars().all(|c| c.is_ascii_alphabetic() || c == '-') && !word.ends_with("Exec");
+    let opening = message.split([':', '.', ',', '\n']).next().unwrap_or_default();
+    let cause = opening.split(' ').take_while(is_word).take(16).collect::<Vec<_>>().join(" ");
+    let cause = if cause.is_empty() { cause } else { format!(" ({cause})") };
+    format!("medal cannot run this SQL as it is written{cause}: write it another way, or split it into two tables")
 }

@@ -13,6 +13,7 @@ use itertools::Itertools;
 use crate::error::{Result, SqlError};
 use crate::functions::interval;
 use crate::kernel::{Compute, Kernel, Nulls};
+use crate::stages;
 use crate::time::interval::Units;
 use crate::types::{self, coerce, type_name};
 
@@ -195,14 +196,22 @@ pub fn unify_pair(left: Typed, right: Typed) -> Result<(Typed, Typed)> {
 }
 
 /// `case when … then … else … end`. The last value is the `else`, and there is one more value than conditions.
-pub fn choice(conditions: Vec<Expr>, values: Vec<Typed>) -> Result<Typed> {
+pub fn choice(mut conditions: Vec<Expr>, values: Vec<Typed>) -> Result<Typed> {
     let mut values = unify(values)?;
     let otherwise = values.pop().unwrap_or_else(|| Typed::null(&DataType::Null));
     if conditions.is_empty() {
         return Ok(otherwise);
     }
+    // The optimiser rewrites a boolean `case` with `and` and `or`, which copies its conditions. It cannot see a stage.
+    let hidden = otherwise.data_type == DataType::Boolean && conditions.iter().any(stages::is_large);
+    let hidden = hidden && !conditions.iter().chain(values.iter().map(|value| &value.expr)).any(stages::is_stage);
+    let first = hidden.then(|| {
+        let previous = stages::previous(&Typed::null(&DataType::Boolean));
+        Typed::boolean(std::mem::replace(&mut conditions[0], previous.expr))
+    });
     let branches = conditions.into_iter().zip(values).map(|(when, then)| (Box::new(when), Box::new(then.expr)));
-    Ok(otherwise.like(Expr::Case(Case::new(None, branches.collect(), Some(Box::new(otherwise.expr.clone()))))))
+    let case = otherwise.like(Expr::Case(Case::new(None, branches.collect(), Some(Box::new(otherwise.expr.clone())))));
+    Ok(stages::staged(first.into_iter().chain([case]).collect()))
 }
 
 /// Joins conditions with `and` or `or`, as a balanced tree so that a long run is not deep.
@@ -212,7 +221,8 @@ pub fn connect(operator: Operator, conditions: impl IntoIterator<Item = Expr>) -
 }
 
 pub fn compile(expr: &Expr, schema: &Schema) -> datafusion::error::Result<Arc<dyn PhysicalExpr>> {
-    create_physical_expr(expr, &DFSchema::try_from(schema.clone())?, &ExecutionProps::new(), &Default::default())
+    let expr = stages::seal(expr.clone())?.data;
+    create_physical_expr(&expr, &DFSchema::try_from(schema.clone())?, &ExecutionProps::new(), &Default::default())
 }
 
 pub fn evaluate(

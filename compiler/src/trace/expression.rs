@@ -1,5 +1,6 @@
 //! Turns DataFusion's expressions into terms.
 
+use datafusion::arrow::datatypes::{DataType, Field};
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::logical_expr::expr::{AggregateFunction, Case, Sort, WindowFunction};
@@ -71,6 +72,12 @@ impl Row<'_> {
             Expr::Cast(cast) => Value::new(call("cast"), self.children(expr), cast.field.data_type()),
             Expr::TryCast(cast) => {
                 Value::new(call("try_cast"), self.children(expr), cast.field.data_type()).with_nullable(true)
+            }
+            Expr::ScalarFunction(function) if let Some(inner) = medal_sql::reusing_expression(function) => {
+                let fields = (0..function.args.len()).map(|place| Field::new(place.to_string(), DataType::Null, true));
+                let schema = DFSchema::from_unqualified_fields(fields.collect(), Default::default());
+                let (schema, columns) = (schema.unwrap_or_else(|_| DFSchema::empty()), self.values(&function.args));
+                Row { schema: &schema, columns: &columns, stage: self.stage }.value(inner)
             }
             Expr::ScalarFunction(function) => {
                 let value = Value::new(call(function.name()), self.values(&function.args), &function.func);

@@ -121,7 +121,7 @@ impl Analyzer<'_> {
             return Err(if names.clause == "`where`" { error.help("filter groups with `having`") } else { error });
         }
         let plain =
-            Names { clause: "another aggregate", aliases_first: false, aggregates: false, windows: None, ..names };
+            Names { clause: "another aggregate", aliases_first: false, keys: &[], aggregates: false, windows: None, ..names };
         let inner = if over.is_some() { names } else { plain };
         let counts_rows =
             matches!(&call.args[..], [ast::Expr { kind: Kind::Star { qualifier, .. }, .. }] if qualifier.is_empty());
@@ -248,6 +248,6 @@ impl Lambdas for Bodies<'_, '_> {
             });
             Ok(Some(nodes::column(index.to_string())))
         })?;
-        Ok((crate::session::short_circuit(body)?, inputs))
+        Ok((crate::session::short_circuit(crate::stages::seal(body)?.data)?, inputs))
     }
 }

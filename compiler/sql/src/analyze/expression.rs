@@ -9,14 +9,20 @@ use super::names::{Named, Names};
 use super::{Analyzer, nodes};
 use crate::error::{ErrorKind, Result, SqlError};
 use crate::functions::compare::compare;
-use crate::functions::{interval, structure};
+use crate::functions::{apply, interval, structure};
+use crate::stages;
 use crate::syntax::ast::{self, Kind};
 use crate::syntax::with_stack;
 use crate::typed::{Typed, choice};
 use crate::types;
 
+const OPERATORS_PER_STAGE: usize = 8;
+
 impl Analyzer<'_> {
     pub(super) fn expression(&mut self, expr: &ast::Expr, names: Names) -> Result<Typed> {
+        if let Some(key) = self.as_key(expr, names) {
+            return Ok(key);
+        }
         let typed = with_stack(|| self.unplaced(expr, names));
         let checked = typed.and_then(|typed| {
             nodes::check_expression(&typed.expr)?;
@@ -28,6 +34,31 @@ impl Analyzer<'_> {
             Ok(typed)
         });
         checked.map_err(|error| error.at(&expr.span))
+    }
+
+    /// In `having`, an alias hides a column only where the column is no part of a key of the `group by`.
+    fn as_key(&mut self, expr: &ast::Expr, names: Names) -> Option<Typed> {
+        if names.keys.is_empty() {
+            return None;
+        }
+        let unknown = self.unknown.len();
+        let over_columns = self.expression(expr, Names { keys: &[], aliases_first: false, subqueries: false, ..names });
+        self.unknown.truncate(unknown);
+        over_columns.ok().filter(|value| value.expr.any_column_refs() && names.keys.contains(&value.expr))
+    }
+
+    fn chain(&mut self, first: &ast::Expr, links: &[(ast::Name, ast::Expr)], names: Names) -> Result<Typed> {
+        let (mut done, mut left) = (Vec::new(), self.expression(first, names)?);
+        for (place, (operator, right)) in links.iter().enumerate() {
+            if place > 0 && place % OPERATORS_PER_STAGE == 0 {
+                let previous = stages::previous(&left);
+                done.push(std::mem::replace(&mut left, previous));
+            }
+            let right = self.expression(right, names)?;
+            left = apply(&operator.text, [left, right]).map_err(|error| error.at(&operator.span))?;
+        }
+        done.push(left);
+        Ok(stages::staged(done))
     }
 
     pub(super) fn condition(&mut self, expr: &ast::Expr, names: Names) -> Result<datafusion::logical_expr::Expr> {
@@ -52,6 +83,7 @@ impl Analyzer<'_> {
             Kind::Path(path) => self.path(path, names),
             Kind::Parameter(name) => self.parameter(name, expr),
             Kind::Call(call) => self.call(call, &expr.span, names),
+            Kind::Chain(first, links) => self.chain(first, links, names),
             Kind::Case { operand, branches, otherwise } => {
                 self.case(operand.as_deref(), branches, otherwise.as_deref(), names)
             }
@@ -100,7 +132,19 @@ impl Analyzer<'_> {
         otherwise: Option<&ast::Expr>,
         names: Names,
     ) -> Result<Typed> {
-        let operand = operand.map(|operand| self.expression(operand, names)).transpose()?;
+        match operand.map(|operand| self.expression(operand, names)).transpose()? {
+            Some(operand) => stages::reusing(operand, |operand| self.branches(Some(operand), branches, otherwise, names)),
+            None => self.branches(None, branches, otherwise, names),
+        }
+    }
+
+    fn branches(
+        &mut self,
+        operand: Option<Typed>,
+        branches: &[(ast::Expr, ast::Expr)],
+        otherwise: Option<&ast::Expr>,
+        names: Names,
+    ) -> Result<Typed> {
         let (mut conditions, mut values) = (Vec::new(), Vec::new());
         for (when, then) in branches {
             conditions.push(match &operand {

@@ -23,6 +23,7 @@ use datafusion::common::Column;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 
 use crate::error::{ErrorKind, Result, SqlError};
+use crate::stages;
 use crate::syntax::{self, Script, with_stack};
 use crate::typed::Typed;
 use names::{Attribute, Names, Relation};
@@ -48,15 +49,39 @@ pub struct Query {
 
 /// Plans a script. It reports every unknown name, or else the first other fault.
 pub fn plan_query(script: &Script, scope: &Scope) -> Result<Query, Vec<SqlError>> {
+    plan_script(script, scope, Ok)
+}
+
+/// Like [`plan_query`], for rows that are to be printed.
+///
+/// An interval's text depends on its fields, which Arrow's types do not hold. So such a column is given as its text.
+pub fn plan_shown_query(script: &Script, scope: &Scope) -> Result<Query, Vec<SqlError>> {
+    plan_script(script, scope, |relation| {
+        let has_fields = |value: &Typed| value.units.is_some();
+        if !relation.visible().any(|column| has_fields(&column.value())) {
+            return Ok(relation);
+        }
+        let shown = |value: Typed| if has_fields(&value) { value.cast(&DataType::Utf8) } else { value };
+        let values = relation.visible().map(|column| (column.name.clone(), shown(column.value()))).collect();
+        nodes::output(relation.plan, values)
+    })
+}
+
+fn plan_script(
+    script: &Script,
+    scope: &Scope,
+    last_step: fn(Relation) -> Result<Relation>,
+) -> Result<Query, Vec<SqlError>> {
     let mut analyzer = Analyzer::new(&script.text, scope);
     let planned = with_stack(|| {
         for view in &script.views {
             analyzer.define(view, false)?;
         }
-        analyzer.query(&script.query)
+        let relation = last_step(analyzer.query(&script.query)?)?;
+        let names = relation.visible().map(|column| column.name.clone()).collect();
+        Ok(Query { names, plan: stages::seal_plan(relation.plan)? })
     });
-    let relation = analyzer.finish(planned)?;
-    Ok(Query { names: relation.visible().map(|column| column.name.clone()).collect(), plan: relation.plan })
+    analyzer.finish(planned)
 }
 
 /// Plans one deterministic expression over a row. Its columns are unqualified, and spelled as in `columns`.
@@ -76,7 +101,7 @@ pub fn plan_expression(
     let planned =
         analyzer.expression(&parsed, Names { subqueries: false, ..Names::of(&columns, "a check of one row") });
     let typed = analyzer.finish(planned).map_err(|mut errors| errors.swap_remove(0))?;
-    Ok((typed.expr, typed.data_type))
+    Ok((stages::seal(typed.expr)?.data, typed.data_type))
 }
 
 /// The bytes of the SQL that name this use of a column in a plan.

@@ -86,6 +86,8 @@ pub struct Names<'a> {
     /// The items of the `select` so far.
     pub aliases: &'a [Named],
     pub aliases_first: bool,
+    /// The keys of the `group by`, where they come before the aliases.
+    pub keys: &'a [Expr],
     pub aggregates: bool,
     /// The named windows, if window functions are allowed.
     pub windows: Option<&'a [(Name, Window)]>,
@@ -94,7 +96,7 @@ pub struct Names<'a> {
 
 impl<'a> Names<'a> {
     pub fn of(columns: &'a [Attribute], clause: &'static str) -> Self {
-        Self { clause, columns, aliases: &[], aliases_first: false, aggregates: false, windows: None, subqueries: true }
+        Self { clause, columns, aliases: &[], aliases_first: false, keys: &[], aggregates: false, windows: None, subqueries: true }
     }
 }
 
@@ -175,8 +177,9 @@ impl Analyzer<'_> {
         if let Some((_, variable)) = self.variables.iter().rev().find(|(name, _)| same(name, &path[0].text)) {
             return Ok(Some((variable.clone(), 1)));
         } else if names.aliases_first
-            && path.len() == 1
+            && !matches!(find(names.columns, path), Ok(Some((_, 2..))))
             && let Some(value) = alias(names.aliases, &path[0])?
+            && (path.len() == 1 || structure::field(value.clone(), &path[1].text).is_ok())
         {
             return Ok(Some((value, 1)));
         } else if let Some((attribute, length)) = find(names.columns, path)? {

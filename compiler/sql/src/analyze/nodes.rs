@@ -17,7 +17,7 @@ use crate::error::{ErrorKind, Result, SqlError};
 use crate::functions::window::Over;
 
 /// These count a plan or an expression with every view and alias written out where it is used.
-const MAX_PLAN_NODES: usize = 5_000;
+const MAX_PLAN_NODES: usize = 25_000;
 const MAX_PLAN_DEPTH: usize = 300;
 const MAX_EXPRESSION_NODES: usize = 100_000;
 const MAX_EXPRESSION_DEPTH: usize = 250;

@@ -22,6 +22,8 @@ use crate::types::coerce;
 /// A hidden column that counts the rounds of a recursion, so that a cycle fails and does not run for ever.
 pub const LEVEL: &str = "__level";
 const DEFAULT_LEVELS: u32 = 100;
+const MAX_ROWS_IN_A_LEVEL: i64 = 1_000_000;
+const ROW_IN_LEVEL: &str = "__row_in_level";
 
 /// Gives a relation's columns the names that follow its own.
 pub fn renamed(mut relation: Relation, names: &[Name]) -> Result<Relation> {
@@ -170,18 +172,22 @@ fn next_round(anchor: &Relation, step: Relation, most: u32) -> Result<LogicalPla
     {
         return Err(SqlError::mistyped("the recursive step must have the columns and types of the first part"));
     }
-    let args = [level, Typed::literal(i64::from(most))];
+    let row = datafusion::logical_expr::cast(nodes::column(ROW_IN_LEVEL), DataType::Int64);
+    let args = [level, Typed::literal(i64::from(most)), Typed::new(row, DataType::Int64)];
     let level = Typed::kernel("next_level", args, DataType::Int32, Nulls::Passed, |args| {
-        args.map(|(level, most): (i64, i64)| {
-            Some(level + 1).filter(|level| *level < most).ok_or_else(|| {
-                fault!(
-                    "a recursion went past {most} levels; its data may hold a cycle, or it needs `max recursion level`"
-                )
-            })
+        args.map(|(level, most, row): (i64, i64, i64)| match level + 1 {
+            next if next >= most => Err(fault!(
+                "a recursion went past {most} levels; its data may hold a cycle, or it needs `max recursion level`"
+            )),
+            _ if row > MAX_ROWS_IN_A_LEVEL => Err(fault!(
+                "a recursion made more than {MAX_ROWS_IN_A_LEVEL} rows in one level; its data may hold a cycle, or \
+                 its join may repeat rows"
+            )),
+            next => Ok(next),
         })
     });
     let values =
         anchor.visible().zip(step.visible()).map(|(to, from)| (to.name.clone(), from.value().cast(&to.data_type)));
     let values = values.chain([(LEVEL.to_owned(), level)]).collect();
-    Ok(nodes::output(step.plan, values)?.plan)
+    Ok(nodes::output(nodes::numbered(step.plan, Vec::new(), Vec::new(), ROW_IN_LEVEL)?, values)?.plan)
 }

@@ -84,21 +84,17 @@ impl Analyzer<'_> {
         let by = Names { aliases: &clauses.items, ..Names::of(&columns, "`group by`") };
         let grouping = select.group.as_ref().map(|group| self.grouping(group, by)).transpose()?;
         if let Some(having) = &select.having {
-            // A key of the group hides an item of the same name.
-            let is_key = |name: &str| {
-                grouping
-                    .iter()
-                    .flat_map(|group| &group.keys)
-                    .any(|key| matches!(key, Expr::Column(key) if same(&key.name, name)))
-            };
-            let aliases = clauses.items.iter().filter(|(name, _)| !is_key(name)).cloned().collect_vec();
+            let hides_column = |(name, _): &Named| columns.iter().any(|column| column.is_called(name));
+            let keys = grouping.as_ref().filter(|_| clauses.items.iter().any(hides_column));
+            let keys = keys.map_or(&[][..], |grouping| &grouping.keys);
             clauses.having = Some(self.condition(
                 having,
-                Names { clause: "`having`", aliases: &aliases, aliases_first: true, windows: None, ..names },
+                Names { clause: "`having`", aliases: &clauses.items, aliases_first: true, keys, windows: None, ..names },
             )?);
         }
+        clauses.qualify =
+            select.qualify.as_ref().map(|qualify| self.qualify(qualify, &clauses.items, names)).transpose()?;
         let names = Names { aliases: &clauses.items, ..names };
-        clauses.qualify = select.qualify.as_ref().map(|qualify| self.condition(qualify, names)).transpose()?;
         clauses.order = self.order(order, Names { aliases_first: true, ..names })?;
 
         let aggregates =
@@ -110,6 +106,17 @@ impl Analyzer<'_> {
             ),
         }
         self.finish_select(plan, clauses, select.distinct)
+    }
+
+    /// If an item has a window function, `qualify` sees the items first, and otherwise the columns.
+    fn qualify(&mut self, condition: &ast::Expr, items: &[Named], names: Names) -> Result<Expr> {
+        let windowed = items.iter().filter(|(_, item)| nodes::contains(&item.expr, nodes::is_window)).collect_vec();
+        // Spark finds a name ambiguous if it is both an item and a column that a window function reads.
+        let read = windowed.iter().flat_map(|(_, item)| item.expr.column_refs()).collect_vec();
+        let is_read = |name: &str| names.columns.iter().any(|own| own.is_called(name) && read.contains(&&own.column));
+        let is_grouped = windowed.iter().any(|(_, item)| nodes::contains(&item.expr, nodes::is_aggregate));
+        let aliases = items.iter().filter(|(name, _)| is_grouped || !is_read(name)).cloned().collect_vec();
+        self.condition(condition, Names { aliases: &aliases, aliases_first: !windowed.is_empty(), ..names })
     }
 
     fn finish_select(&mut self, mut plan: LogicalPlan, mut clauses: Clauses, distinct: bool) -> Result<Relation> {

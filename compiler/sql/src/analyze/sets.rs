@@ -11,7 +11,10 @@ use super::{Analyzer, nodes};
 use crate::error::{Result, SqlError};
 use crate::functions::compare::compare;
 use crate::syntax::ast::SetOperator;
+use crate::syntax::with_stack;
 use crate::typed::{Typed, connect, unify};
+
+const MAX_NESTED_SETS: usize = 8;
 
 pub fn union(inputs: Vec<LogicalPlan>) -> Result<LogicalPlan> {
     Ok(LogicalPlan::Union(Union::try_new_with_loose_types(inputs.into_iter().map(Arc::new).collect())?))
@@ -35,7 +38,21 @@ fn aligned(inputs: Vec<Relation>) -> Result<Vec<Relation>> {
 }
 
 impl Analyzer<'_> {
-    pub(super) fn combine(&mut self, operator: SetOperator, all: bool, inputs: Vec<Relation>) -> Result<Relation> {
+    pub(super) fn combine(&mut self, operator: SetOperator, all: bool, mut inputs: Vec<Relation>) -> Result<Relation> {
+        if operator != SetOperator::Union && inputs.len() > 2 {
+            // A long run is regrouped, so that its length is not depth.
+            let (first, operator_of_rest, all_of_rest) = match operator {
+                _ if inputs.len() <= MAX_NESTED_SETS => (inputs.len() - 1, operator, all),
+                SetOperator::Except => (1, SetOperator::Union, true),
+                _ => (inputs.len() / 2, operator, all),
+            };
+            let rest = inputs.split_off(first);
+            let mut side = |operator, all, mut inputs: Vec<Relation>| match inputs.len() {
+                1 => Ok(inputs.remove(0)),
+                _ => with_stack(|| self.combine(operator, all, inputs)),
+            };
+            inputs = vec![side(operator, all, inputs)?, side(operator_of_rest, all_of_rest, rest)?];
+        }
         let inputs = aligned(inputs)?;
         let columns = inputs[0].columns.clone();
         if !all || operator != SetOperator::Union {

@@ -50,7 +50,17 @@ impl Analyzer<'_> {
         let sort =
             |(key, order): (&Typed, &ast::Order)| Sort::new(key.expr.clone(), order.ascending, order.nulls_first);
         let mut order: Vec<_> = keys.iter().zip(order).map(sort).collect();
-        let frame = self.frame(frame.as_deref(), &keys, &mut order)?;
+        let mut frame = self.frame(frame.as_deref(), &keys, &mut order)?;
+        // DataFusion takes a range only over some types. With no offset, counting groups of equal rows is the same.
+        let is_odd = |key: &Typed| {
+            key.data_type == DataType::Binary || key.data_type.is_nested() || types::is_interval(&key.data_type)
+        };
+        let has_offset = [&frame.start_bound, &frame.end_bound]
+            .iter()
+            .any(|bound| !bound.is_unbounded() && **bound != WindowFrameBound::CurrentRow);
+        if frame.units == WindowFrameUnits::Range && keys.iter().any(is_odd) && !has_offset {
+            frame = WindowFrame::new_bounds(WindowFrameUnits::Groups, frame.start_bound, frame.end_bound);
+        }
         Ok(Over { partition, order, frame, ignore_nulls: call.ignore_nulls == Some(true) })
     }
 

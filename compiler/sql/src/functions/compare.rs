@@ -9,6 +9,7 @@ use super::Form::Built;
 use super::{Call, Function, arithmetic};
 use crate::error::Result;
 use crate::kernel::{Nulls, nested};
+use crate::stages::reusing;
 use crate::typed::{Typed, common_type, connect, unify_pair};
 use crate::types::coerce;
 
@@ -159,21 +160,25 @@ fn narrowed(literal: &Typed, common: &DataType, to: &DataType) -> Option<Typed> 
 
 fn between(call: Call) -> Result<Typed> {
     let [value, low, high] = call.take();
-    let bounds = (compare(value.clone(), Operator::GtEq, low)?, compare(value, Operator::LtEq, high)?);
-    Ok(Typed::boolean(match bounds {
-        (Expr::BinaryExpr(low), Expr::BinaryExpr(high)) if low.left == high.left => {
-            low.left.between(*low.right, *high.right)
-        }
-        (low, high) => low.and(high),
-    }))
+    reusing(value, |value| {
+        let bounds = (compare(value.clone(), Operator::GtEq, low)?, compare(value, Operator::LtEq, high)?);
+        Ok(Typed::boolean(match bounds {
+            (Expr::BinaryExpr(low), Expr::BinaryExpr(high)) if low.left == high.left => {
+                low.left.between(*low.right, *high.right)
+            }
+            (low, high) => low.and(high),
+        }))
+    })
 }
 
 fn membership(call: Call) -> Result<Typed> {
     let mut list = call.args;
     let value = list.remove(0);
     if value.data_type.is_nested() || value.data_type.is_floating() || value.data_type.is_null() {
-        let tests = list.into_iter().map(|member| compare(value.clone(), Operator::Eq, member));
-        return Ok(Typed::boolean(connect(Operator::Or, tests.collect::<Result<Vec<_>>>()?)));
+        return reusing(value, |value| {
+            let tests = list.into_iter().map(|member| compare(value.clone(), Operator::Eq, member));
+            Ok(Typed::boolean(connect(Operator::Or, tests.collect::<Result<Vec<_>>>()?)))
+        });
     }
     let common = common_type(std::iter::once(&value).chain(&list))?;
     let narrow: Option<Vec<_>> = list.iter().map(|member| narrowed(member, &common, &value.data_type)).collect();

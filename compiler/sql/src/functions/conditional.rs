@@ -9,6 +9,7 @@ use super::compare::compare;
 use super::{Call, Function, apply};
 use crate::error::Result;
 use crate::kernel::{Args, Nulls, fault, nested};
+use crate::stages::{is_large, reusing};
 use crate::typed::{Typed, choice, unify};
 use crate::types;
 
@@ -21,7 +22,9 @@ pub const FUNCTIONS: &[Function] = &[
         "nullif(value, unwanted)",
         Built(|call| {
             let [value, unwanted] = call.take();
-            choice(vec![compare(value.clone(), Operator::Eq, unwanted)?], vec![Typed::null(&Null), value])
+            reusing(value, |value| {
+                choice(vec![compare(value.clone(), Operator::Eq, unwanted)?], vec![Typed::null(&Null), value])
+            })
         }),
     ),
     Function(
@@ -47,7 +50,7 @@ pub const FUNCTIONS: &[Function] = &[
         Built(|call| {
             let to = if call.args.iter().all(|arg| arg.data_type == Float32) { Float32 } else { Float64 };
             let [value, otherwise] = call.take().map(|arg| arg.cast(&to));
-            choice(vec![apply("isnan", [value.clone()])?.expr], vec![otherwise, value])
+            reusing(value, |value| choice(vec![apply("isnan", [value.clone()])?.expr], vec![otherwise, value]))
         }),
     ),
     Function("raise_error(string) -> void?", Built(|call| Ok(raise(call.args)))),
@@ -79,8 +82,14 @@ fn cast(call: Call, to: DataType) -> Result<Typed> {
 }
 
 fn coalesce(values: Vec<Typed>) -> Result<Typed> {
-    let values = unify(values)?;
-    choice(values[..values.len() - 1].iter().map(|value| value.expr.clone().is_not_null()).collect(), values)
+    let mut values = unify(values)?;
+    let last = values.len() - 1;
+    if !values[..last].iter().any(|value| is_large(&value.expr)) {
+        return choice(values[..last].iter().map(|value| value.expr.clone().is_not_null()).collect(), values);
+    }
+    // Halving keeps a long list shallow.
+    let otherwise = coalesce(values.split_off(values.len() / 2))?;
+    reusing(coalesce(values)?, |value| choice(vec![value.expr.clone().is_not_null()], vec![value, otherwise]))
 }
 
 fn raise(message: Vec<Typed>) -> Typed {
@@ -92,15 +101,17 @@ fn decode(call: Call) -> Result<Typed> {
     if call.args.len() == 2 {
         return super::encoding::decode(call);
     }
-    let (mut conditions, mut values) = (Vec::new(), Vec::new());
-    let pairs = call.args[1..].chunks_exact(2);
-    let otherwise = pairs.remainder().first().cloned();
-    for pair in pairs {
-        conditions.push(compare(call.args[0].clone(), Operator::IsNotDistinctFrom, pair[0].clone())?);
-        values.push(pair[1].clone());
-    }
-    values.push(otherwise.unwrap_or_else(|| Typed::null(&Utf8)));
-    choice(conditions, values)
+    reusing(call.args[0].clone(), |value| {
+        let (mut conditions, mut values) = (Vec::new(), Vec::new());
+        let pairs = call.args[1..].chunks_exact(2);
+        let otherwise = pairs.remainder().first().cloned();
+        for pair in pairs {
+            conditions.push(compare(value.clone(), Operator::IsNotDistinctFrom, pair[0].clone())?);
+            values.push(pair[1].clone());
+        }
+        values.push(otherwise.unwrap_or_else(|| Typed::null(&Utf8)));
+        choice(conditions, values)
+    })
 }
 
 fn extreme(call: Call, compute: crate::kernel::Compute) -> Result<Typed> {

@@ -16,9 +16,10 @@ use datafusion::physical_expr::PhysicalExpr;
 
 use super::Form::Lambda;
 use super::array::{self, element_type};
-use super::{Call, Function, apply, structure};
+use super::{Call, Function, apply, map, structure};
 use crate::error::{Result, SqlError};
 use crate::kernel::{Args, nested};
+use crate::stages::reusing;
 use crate::typed::{self, Typed};
 use crate::types::{self, coerce};
 
@@ -44,21 +45,12 @@ pub const FUNCTIONS: &[Function] = &[
             apply("map_from_entries", [filter(apply("map_entries", call.args)?, lambdas, Shape::Fields)?])
         }),
     ),
-    Function(
-        "transform_keys(map, lambda)",
-        Lambda(|call, lambdas| {
-            let keys = transform(apply("map_entries", call.args.clone())?, lambdas, Shape::Fields)?;
-            apply("map_from_arrays", [keys, apply("map_values", call.args)?])
-        }),
-    ),
+    Function("transform_keys(map, lambda)", Lambda(|call, lambdas| remap(apply("map_entries", call.args)?, lambdas, 0))),
     Function(
         "transform_values(map, lambda)",
-        Lambda(|call, lambdas| {
-            let values = transform(apply("map_entries", call.args.clone())?, lambdas, Shape::Fields)?;
-            apply("map_from_arrays", [apply("map_keys", call.args)?, values])
-        }),
+        Lambda(|call, lambdas| remap(apply("map_entries", call.args)?, lambdas, 1)),
     ),
-    Function("map_zip_with(map, map, lambda)", Lambda(map_zip_with)),
+    Function("map_zip_with(map, map, lambda)", Lambda(|call, lambdas| remap(map::zip(call)?, lambdas, 1))),
 ];
 
 /// The lambdas of one call, as the analyser holds them.
@@ -252,12 +244,20 @@ fn aggregate(call: Call, lambdas: &mut dyn Lambdas) -> Result<Typed> {
         let message = format!("the lambda gives {}, but the start is {}", merged.type_name(), types::type_name(&state));
         return Err(SqlError::mistyped(message).help("cast one to the other's type"));
     }
-    let array = call.args[0].clone();
-    let folded = Draft { variables, body: merged.cast(&state) }.finish(lambdas, call.name, call.args, state, fold)?;
+    let (merge, name) = (Draft { variables, body: merged.cast(&state) }, call.name);
     if lambdas.count() == 1 {
-        return Ok(folded);
+        return merge.finish(lambdas, name, call.args, state, fold);
     }
-    typed::choice(vec![array.expr.is_null()], vec![Typed::null(&Null), lambdas.body(1, &[folded], 1)?])
+    // The second lambda runs over an array of the one result, which is null where there is no array to merge.
+    let variables = lambdas.variables(&[state.clone(), Int32]);
+    let finish = Draft { body: lambdas.body(1, &variables[..1], 1)?, variables };
+    let [array, start] = call.take();
+    let folded = reusing(array, |array| {
+        let folded = merge.finish(lambdas, name, vec![array.clone(), start], state, fold)?;
+        typed::choice(vec![array.expr.is_null()], vec![Typed::null(&Null), array::of(vec![folded])?])
+    })?;
+    let units = finish.body.units;
+    Ok(apply("get", [finish.transform(folded, lambdas)?, Typed::literal(0)])?.with_units(units))
 }
 
 /// Merges the first element of every row, then the second of those that have one, and so on.
@@ -309,11 +309,10 @@ fn sort(call: Call, lambdas: &mut dyn Lambdas) -> Result<Typed> {
     })
 }
 
-fn map_zip_with(call: Call, lambdas: &mut dyn Lambdas) -> Result<Typed> {
-    let [left, right] = call.take();
-    let keys = apply("array_union", [apply("map_keys", [left.clone()])?, apply("map_keys", [right.clone()])?])?;
-    let variables = lambdas.variables(&[element_type(&keys), Int32]);
-    let value = |map: Typed| apply("element_at", [map, variables[0].clone()]);
-    let body = lambdas.body(0, &[variables[0].clone(), value(left)?, value(right)?], 3)?;
-    apply("map_from_arrays", [keys.clone(), Draft { variables, body }.transform(keys, lambdas)?])
+/// The map of these entries, with the lambda's result as each one's key (side 0) or value (side 1).
+fn remap(entries: Typed, lambdas: &mut dyn Lambdas, side: usize) -> Result<Typed> {
+    let Draft { variables, body } = Draft::of_elements(&entries, lambdas, Shape::Fields)?;
+    let mut pair = vec![structure::field_at(variables[0].clone(), 1 - side)];
+    pair.insert(side, body);
+    apply("map_from_entries", [Draft { variables, body: structure::numbered(pair) }.transform(entries, lambdas)?])
 }

@@ -1,6 +1,6 @@
 //! Maps. A key is never null, and never there twice.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 use datafusion::arrow::array::{ArrayRef, StringArray};
@@ -165,5 +165,28 @@ pub fn lookup(call: Call) -> Result<Typed> {
         args.choose(&nested::field(&entries, 1)?, |(mut span, key): (Span, usize)| {
             Ok(span.find(|place| keys.key(*place) == wanted.key(key)))
         })
+    })
+}
+
+/// For each key of either map, a struct of the key and its value in each.
+pub fn zip(call: Call) -> Result<Typed> {
+    let ((left_key, left), (right_key, right)) = (entry(&call.args[0]), entry(&call.args[1]));
+    let key = common_type([&Typed::null(&left_key), &Typed::null(&right_key)])?;
+    let call = call.cast(0, &types::map(key.clone(), left.clone()))?.cast(1, &types::map(key.clone(), right.clone()))?;
+    let returns = types::array(types::structure([("key", key), ("left", left), ("right", right)]));
+    call.kernel(returns, |args| {
+        let (left, right) = (args.elements(0), args.elements(1));
+        let keys = Elements::new(nested::pool(&[nested::field(&left, 0)?, nested::field(&right, 0)?])?.0)?;
+        let (lengths, places) = args.chosen(|(own, other): (Span, Span), places: &mut Vec<[Option<usize>; 3]>| {
+            let mut unmatched: HashMap<_, _> = other.clone().map(|place| (keys.key(left.len() + place), place)).collect();
+            places.extend(own.map(|place| [Some(place), Some(place), unmatched.remove(keys.key(place))]));
+            let rest = other.filter(|place| unmatched.contains_key(keys.key(left.len() + place)));
+            places.extend(rest.map(|place| [Some(left.len() + place), None, Some(place)]));
+            Ok(())
+        })?;
+        let sources = [keys.values.clone(), nested::field(&left, 1)?, nested::field(&right, 1)?];
+        let columns = sources.iter().enumerate().map(|(side, all)| nested::pick(all, places.iter().map(|at| at[side])));
+        let entries = nested::structs(&args.returns, columns.collect::<Computed<_>>()?, None, places.len())?;
+        nested::assemble(&args.returns, &lengths, entries)
     })
 }

@@ -15,6 +15,7 @@ use super::java_regex::{compile, expand, matches};
 use super::{Call, Function, apply};
 use crate::error::{Result, SqlError};
 use crate::kernel::{Args, Compute, List, Memo, Nulls, fault};
+use crate::stages::reusing;
 use crate::typed::{Typed, connect};
 use crate::types::array;
 
@@ -66,8 +67,10 @@ fn checked(call: Call, returns: DataType, compute: Compute) -> Result<Typed> {
 }
 
 fn several(call: Call, name: &str, operator: Operator) -> Result<Typed> {
-    let tests = call.args[1..].iter().map(|pattern| Ok(apply(name, [call.args[0].clone(), pattern.clone()])?.expr));
-    Ok(Typed::boolean(connect(operator, tests.collect::<Result<Vec<_>>>()?)))
+    reusing(call.args[0].clone(), |text| {
+        let tests = call.args[1..].iter().map(|pattern| Ok(apply(name, [text.clone(), pattern.clone()])?.expr));
+        Ok(Typed::boolean(connect(operator, tests.collect::<Result<Vec<_>>>()?)))
+    })
 }
 
 fn like(call: Call) -> Result<Typed> {

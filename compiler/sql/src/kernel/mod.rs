@@ -229,12 +229,15 @@ impl ScalarUDFImpl for Kernel {
     }
 }
 
-/// A scan may hand over string views where the plan says strings.
 fn plain_array(value: ColumnarValue) -> Result<ArrayRef> {
-    let array = match value {
+    without_views(match value {
         ColumnarValue::Array(array) => array,
         ColumnarValue::Scalar(scalar) => scalar.to_array()?,
-    };
+    })
+}
+
+/// A scan may hand over string views where the plan says strings.
+pub fn without_views(array: ArrayRef) -> Result<ArrayRef> {
     match array.data_type() {
         DataType::Utf8View | DataType::BinaryView => crate::cast(&array, &crate::types::canonical(array.data_type())),
         _ => Ok(array),

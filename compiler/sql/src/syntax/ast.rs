@@ -29,6 +29,8 @@ pub enum Kind {
         except: Vec<Vec<Name>>,
     },
     Call(Box<Call>),
+    /// A long run of binary operators, applied from the left: the first operand, then each operator with its right one.
+    Chain(Box<Expr>, Vec<(Name, Expr)>),
     Case {
         operand: Option<Box<Expr>>,
         branches: Vec<(Expr, Expr)>,

@@ -1,11 +1,16 @@
 //! Operators, by precedence, and the simple operands.
 
 use datafusion::common::ScalarValue;
+use itertools::Itertools;
 
 use super::ast::{Call, Expr, Kind, Name};
 use super::cursor::Parser;
 use super::lexer::Lexeme;
-use crate::error::{Result, SqlError};
+use crate::error::{ErrorKind, Result, SqlError};
+
+/// A run of more operators than this is kept as a list, so that its length is not depth.
+const MAX_NESTED_OPERATORS: usize = 32;
+const MAX_OPERATORS: usize = 10_000;
 
 /// Binary operators, from the loosest to the tightest. Shifts are two or three tokens, as `>>` also closes a type.
 const LEVELS: [&[&str]; 7] = [
@@ -127,8 +132,8 @@ impl Parser<'_> {
     }
 
     fn binary(&mut self, loosest: usize) -> Result<Expr> {
-        let (start, depth) = (self.span().start, self.depth);
-        let mut left = self.unary()?;
+        let start = self.span().start;
+        let (first, mut links) = (self.unary()?, Vec::new());
         while let Some((level, operator)) = self.operator().filter(|(level, _)| *level >= loosest) {
             self.take(operator);
             if level == 0 && matches!(self.word(0), "any" | "all" | "some") && self.word(2) == "select" {
@@ -136,14 +141,6 @@ impl Parser<'_> {
                 return Err(error.help("write `in`, `exists`, or compare with the subquery's `min` or `max`"));
             }
             let right = self.binary(level + 1)?;
-            if let ("||", Kind::Call(call)) = (operator, &mut left.kind)
-                && call.name.text == "||"
-            {
-                call.args.push(right);
-                left.span = self.since(start);
-                continue;
-            }
-            self.deepen()?;
             let name = match operator {
                 "!=" => "<>",
                 "==" => "=",
@@ -154,9 +151,31 @@ impl Parser<'_> {
                 "> > >" => "shiftrightunsigned",
                 other => other,
             };
-            left = self.apply(start, name, vec![left, right]);
+            links.push((Name { text: name.to_owned(), span: self.since(start) }, right));
         }
-        self.depth = depth;
+        self.linked(first, links)
+    }
+
+    /// Applies operators from the left. The span of each runs from the first operand to the end of its own.
+    fn linked(&self, mut left: Expr, links: Vec<(Name, Expr)>) -> Result<Expr> {
+        let names = links.iter().map(|(name, _)| &name.text);
+        let depth = names.dedup_by(|left, right| *left == "||" && *right == "||").count();
+        if let Some((last, _)) = links.last().filter(|_| depth > MAX_NESTED_OPERATORS) {
+            let span = last.span.clone();
+            if links.len() > MAX_OPERATORS {
+                let message = format!("this has more than {MAX_OPERATORS} operators in a row");
+                return Err(SqlError::new(ErrorKind::TooLarge, message).at(&span).help("compute it in parts"));
+            }
+            return Ok(Expr { kind: Kind::Chain(Box::new(left), links), span });
+        }
+        for (name, right) in links {
+            let span = name.span.clone();
+            match &mut left.kind {
+                Kind::Call(call) if name.text == "||" && call.name.text == "||" => call.args.push(right),
+                _ => left = Expr { kind: Kind::Call(Box::new(Call::new(name, vec![left, right]))), span: span.clone() },
+            }
+            left.span = span;
+        }
         Ok(left)
     }
 

@@ -103,9 +103,7 @@ impl Parser<'_> {
             };
             let right = term(self)?;
             match &mut left {
-                Body::Set { operator: SetOperator::Union, all: same, inputs, .. }
-                    if word == "union" && *same == all =>
-                {
+                Body::Set { operator: known, all: same, inputs, .. } if (*known, *same) == (operator, all) => {
                     inputs.push(right);
                 }
                 _ => {

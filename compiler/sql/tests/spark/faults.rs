@@ -78,7 +78,6 @@ fn shapes(size: usize) -> Vec<String> {
     vec![
         format!("select {}x{} from values (1) t(x)", "abs(".repeat(size), ")".repeat(size)),
         format!("select {}1{}", "(".repeat(size), ")".repeat(size)),
-        format!("select x{} from values (1) t(x)", " + x".repeat(size)),
         format!("select {}x from values (true) t(x)", "not ".repeat(size)),
         format!("select {}0{} from values (1) t(x)", chain("case when x = -NEXT then 1 else "), " end".repeat(size)),
         format!("{}select 1 x{}", "select x from (".repeat(size), ")".repeat(size)),
@@ -88,11 +87,9 @@ fn shapes(size: usize) -> Vec<String> {
     ]
 }
 
-/// DataFusion recurses without growing its stack, so this runs on as large a one as `medal` gives its threads.
 #[test]
 fn deep_sql_runs_within_the_limits() {
-    let run = || tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(run_deep_sql());
-    std::thread::Builder::new().stack_size(64 << 20).spawn(run).unwrap().join().unwrap();
+    crate::on_a_large_stack(run_deep_sql);
 }
 
 async fn run_deep_sql() {
@@ -111,7 +108,7 @@ fn sql_past_a_limit_is_refused() {
     let doubling = (1..60).map(|n| format!(", t{n} as (select x from t{0} union all select x from t{0})", n - 1));
     let more = [
         format!("with t0 as (select 1 x){} select x from t59", doubling.collect::<String>()),
-        format!("select {}id{} from silver.customer", "nullif(".repeat(60), ", 1)".repeat(60)),
+        format!("select id{} from silver.customer", " + id".repeat(10_001)),
         format!("select cast(null as {}int{})", "array<".repeat(5000), ">".repeat(5000)),
         format!("select '{}'", "x".repeat(1 << 20)),
     ];
@@ -132,4 +129,31 @@ fn a_script_cut_short_anywhere_is_answered_without_a_panic() {
             assert!(sql[..end].get(error.span.clone().unwrap()).is_some(), "{error:?}");
         }
     }
+}
+
+#[test]
+fn the_engines_plans_and_requests_for_bug_reports_are_not_shown() {
+    use datafusion::error::DataFusionError::{self, Execution, Internal, NotImplemented, Plan};
+    let plan = "ProjectionExec: expr=[a@0 as a]\n  DataSourceExec: partitions=1";
+    let internal = || Internal(format!("Assertion failed: {plan}"));
+    let errors: [DataFusionError; 5] = [
+        internal(),
+        internal().context("Projection: t.a\n  TableScan: t"),
+        Execution(internal().to_string()),
+        Plan(format!("Plan: [{plan}] does not satisfy order requirements")),
+        NotImplemented("Physical plan does not support logical expression Exists(Exists { TableScan: t })".into()),
+    ];
+    for error in errors {
+        let message = medal_sql::engine_message(&error);
+        assert!(message.starts_with(crate::ENGINE_FAILED), "{message}");
+        assert!(["Exec:", "TableScan", "DataFusion", "bug", "@", "\n"].iter().all(|part| !message.contains(part)));
+    }
+    let fault = Execution("'x' cannot be cast to int".into()).context("Optimizer rule 'simplify_expressions' failed");
+    assert_eq!(medal_sql::engine_message(&fault), "'x' cannot be cast to int");
+}
+
+#[tokio::test]
+async fn a_recursion_that_multiplies_its_rows_is_stopped() {
+    let sql = "with recursive r(n) as (select 1 union all select n + 1 from r, range(8)) select count(*) from r";
+    assert!(run(sql).await.unwrap_err().contains("more than 1000000 rows in one level"));
 }

@@ -71,7 +71,7 @@ async fn no_function_panics_on_odd_arguments() {
             let text = sql.clone();
             let outcome = tokio::spawn(async move { crate::run(&text).await }).await;
             assert!(
-                outcome.as_ref().is_ok_and(|answer| !answer.as_ref().is_err_and(|e| e.contains("Internal"))),
+                outcome.as_ref().is_ok_and(|answer| !answer.as_ref().is_err_and(|e| e.contains(crate::ENGINE_FAILED))),
                 "{sql}: {outcome:?}"
             );
         }
