@@ -64,7 +64,10 @@ impl Ballista {
             None if message.contains("ResourcesExhausted") => {
                 Fault::OutOfMemory("in a sort or a join".to_owned()).into()
             }
-            None => Error::Cluster(format!("the cluster at {} failed: {message}", self.scheduler)),
+            None => {
+                let cause = Error::Engine(DataFusionError::Execution(message.into_owned()));
+                Error::Cluster(format!("the cluster at {} failed: {cause}", self.scheduler))
+            }
         }
     }
 
@@ -146,10 +149,11 @@ impl Cluster for Ballista {
         let (plan, brief) = (WorkExec::over(input, None), Arc::<str>::from(brief));
         let codec = Codec { version: VERSION.to_owned(), functions, ..Codec::default() };
         if let Err(error) = rehearse(&plan, &codec) {
+            // What follows the opening words is the plan itself.
             let cause = error.message();
             return Ok(Outcome::Declined(format!(
                 "its plan cannot be sent: {}",
-                cause.lines().next().unwrap_or_default()
+                cause.split([':', '(', '{', '\n']).next().unwrap_or_default()
             )));
         }
         let mut tries = 0;

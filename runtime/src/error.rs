@@ -90,7 +90,7 @@ pub enum Error {
     Pattern(#[from] PatternError),
     #[error("{}", .0.iter().map(ToString::to_string).collect::<Vec<_>>().join("; "))]
     Sql(Vec<SqlError>),
-    #[error("{}", plain_message(.0))]
+    #[error("{}", medal_sql::engine_message(.0))]
     Engine(DataFusionError),
     #[error(transparent)]
     Extract(#[from] crate::extract::ExtractError),
@@ -101,10 +101,6 @@ impl Error {
         let path = path.into();
         |cause| Self::Io { path, cause }
     }
-}
-
-fn plain_message(error: &DataFusionError) -> String {
-    error.find_root().message().into_owned()
 }
 
 impl From<DataFusionError> for Error {

@@ -57,8 +57,10 @@ impl Lake {
             literal(time.map_or(START, |time| time.timestamp_micros())),
         )]);
         let table = |layer: &str, name: &str| schemas.get(&TableName::new(Layer::named(layer)?, name)).cloned();
-        let query =
-            medal_sql::plan_shown_query(&script, &Scope { table: &table, parameters: &parameters, deterministic: false })?;
+        let query = medal_sql::plan_shown_query(
+            &script,
+            &Scope { table: &table, parameters: &parameters, deterministic: false },
+        )?;
         let types = query.plan.schema().fields().iter().map(|field| field.data_type().clone());
         let columns = query.names.into_iter().zip(types).collect();
         Ok(Answer { columns, rows: self.engine.stream(&bind(query.plan, &tables)?).await?.err_into().boxed() })

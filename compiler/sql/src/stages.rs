@@ -69,9 +69,8 @@ pub fn is_stage(expr: &Expr) -> bool {
         Expr::ScalarFunction(call) if call.name() == OPEN => is_stage(&call.args[0]),
         _ if is_call(expr, PREVIOUS) => true,
         _ => {
-            let search = |child: &Expr| {
-                Ok(if is_stage(child) { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
-            };
+            let search =
+                |child: &Expr| Ok(if is_stage(child) { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue });
             expr.apply_children(search).is_ok_and(|end| end == TreeNodeRecursion::Stop)
         }
     }

@@ -11,8 +11,8 @@ use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
 use itertools::Itertools;
 
 use crate::error::{Result, SqlError};
-use crate::functions::interval;
-use crate::kernel::{Compute, Kernel, Nulls};
+use crate::functions::{interval, structure};
+use crate::kernel::{Compute, Kernel, Nulls, nested};
 use crate::stages;
 use crate::time::interval::Units;
 use crate::types::{self, coerce, type_name};
@@ -69,6 +69,21 @@ impl Typed {
         Units::widest(&self.data_type).map(|widest| self.units.unwrap_or(widest))
     }
 
+    /// The value as a part of an array, a map or a struct, where an interval carries its units in its type.
+    pub fn held(self) -> Self {
+        let Some(units) = self.interval_units() else { return self };
+        let args = [self, Self::literal(units.name().as_str())];
+        Self::kernel("hold_interval", args, types::held_interval(units), Nulls::Passed, |args| {
+            nested::wrapped(&args.returns, args.array(0)?)
+        })
+    }
+
+    /// The opposite of [`Self::held`].
+    pub fn released(self) -> Self {
+        let Some(units) = types::held_units(&self.data_type) else { return self };
+        structure::field_at(self, 0).with_units(Some(units))
+    }
+
     pub fn type_name(&self) -> String {
         self.interval_units().map_or_else(|| type_name(&self.data_type), |units| format!("interval {}", units.name()))
     }
@@ -119,7 +134,9 @@ impl Typed {
             return Self::kernel("cast", [self], DataType::Utf8, Nulls::Passed, crate::cast::text::of_bytes);
         }
         // A literal that fails is left to fail when it runs, since its branch may never be taken.
-        let folded = self.as_literal().and_then(|value| {
+        let is_epoch = types::is_datetime(to) && self.as_text().is_some_and(crate::time::parse::is_epoch);
+        let epoch = is_epoch.then(|| ScalarValue::from("1970-01-01"));
+        let folded = epoch.as_ref().or(self.as_literal()).and_then(|value| {
             ScalarValue::try_from_array(&crate::cast::convert(&value.to_array().ok()?, to, lenient).ok()?, 0).ok()
         });
         if let Some(value) = folded {
@@ -127,7 +144,9 @@ impl Typed {
         } else if from.is_signed_integer() && to.is_signed_integer() && coerce::lossless(from, to) {
             Self::new(datafusion::logical_expr::cast(self.expr, to.clone()), to.clone())
         } else {
-            let loses_values = (from.is_floating() && coerce::digits(to).is_some()) || types::is_variant(from);
+            let loses_values = (from.is_floating() && coerce::digits(to).is_some())
+                || types::is_variant(from)
+                || *to == types::CALENDAR;
             let nulls = if loses_values || *from == DataType::Null { Nulls::Maybe } else { Nulls::Passed };
             Self::kernel(if lenient { "try_cast" } else { "cast" }, [self], to.clone(), nulls, crate::cast::kernel)
         }
@@ -162,6 +181,26 @@ impl Typed {
             _ => Err(SqlError::mistyped(format!("a condition must be boolean, but this is {}", self.type_name()))
                 .help("compare it with something, as in `x <> 0`")),
         }
+    }
+
+    /// Turns -0.0 into 0.0, which DataFusion would sort before it.
+    pub fn with_one_zero(self) -> Self {
+        let is_plain =
+            |number: &ScalarValue| !matches!(number, ScalarValue::Float32(Some(0.0)) | ScalarValue::Float64(Some(0.0)));
+        if !self.holds_floats() && (!self.data_type.is_floating() || self.as_literal().is_some_and(is_plain)) {
+            return self;
+        }
+        let returns = self.data_type.clone();
+        Self::kernel("one_zero", [self], returns, Nulls::Passed, |args| nested::one_zero(&args.array(0)?))
+    }
+
+    /// The value as a key of a group. DataFusion takes the two zeros for one, except inside an array or a struct.
+    pub fn grouped(self) -> Result<Self> {
+        if self.holds_floats() { self.ordered().map(Self::with_one_zero) } else { self.ordered() }
+    }
+
+    fn holds_floats(&self) -> bool {
+        types::has_part(&self.data_type, DataType::is_floating)
     }
 
     pub fn ordered(self) -> Result<Self> {

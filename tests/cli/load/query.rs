@@ -33,3 +33,28 @@ fn at_shows_silver_as_it_then_stood() {
     project.medal(&["query", "select nmae from silver.t"]).says("name");
     project.exits(2, "query --at yesterday 1").says("2026-03-01");
 }
+
+#[test]
+fn an_interval_is_spelled_with_its_own_fields() {
+    let sql = "select date'2026-03-04' - date'2026-03-01' as a, interval 14 months as b, array(interval 2 hours) as c";
+    assert_eq!(Project::empty().rows(sql), ["INTERVAL '3' DAY|INTERVAL '14' MONTH|[INTERVAL '02' HOUR]"]);
+}
+
+#[test]
+fn a_long_sum_and_nested_coalesce_are_loaded_and_traced() {
+    let project = Project::one_source();
+    let name = (0..40).fold("name".to_owned(), |inner, _| format!("coalesce(nullif({inner}, 'x'), string(amount))"));
+    let sql =
+        format!("select id, {name} as label, id{} as total from silver.t where sys_isactive", " + id".repeat(999));
+    project.write(
+        "gold/f.toml",
+        format!(
+            "kind = 'fact'\nschema = {{ id = 'int', label = 'string', total = 'int' }}\nmapping.sql = \"{sql}\"\n\
+             write.key = ['id']"
+        ),
+    );
+    project.write("in/2026-01-01.csv", "id,name,amount\n1,a,1\n2,x,2\n").run("apply");
+    project.write("in/2026-01-02.csv", "id,name,amount\n1,a,1\n2,x,3\n").run("run");
+    assert_eq!(project.rows("select * from gold.f"), ["1|a|1000", "2|3.00|2000"]);
+    project.run("lineage --column silver.t.amount").says("label").omits("total");
+}

@@ -4,7 +4,9 @@ use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{Column, DFSchema, ScalarValue};
 use datafusion::logical_expr::{Expr, ExprSchemable};
 
+use super::expression::time_literal;
 use super::names::Names;
+use super::time_window::is_time_window;
 use super::{Analyzer, group, nodes};
 use crate::error::{ErrorKind, Result, Span, SqlError};
 use crate::functions::aggregate::Group;
@@ -53,7 +55,8 @@ impl Analyzer<'_> {
         match entry.form {
             _ if name == "struct" => self.structure(&call.args, names),
             _ if name == "arrays_zip" => self.zip(entry, call, names),
-            Form::Kernel(_) | Form::Built(_) => entry.scalar(self.arguments(entry, &call.args, names)?),
+            _ if is_time_window(name) => self.time_window(entry, call, names),
+            Form::Kernel(_) | Form::Built(_) => entry.plan(self.values_of(entry, &call.args, names)?),
             Form::Volatile(_) => {
                 let args = self.arguments(entry, &call.args, names)?.args;
                 let value = self.volatile(entry, args, span)?;
@@ -70,12 +73,24 @@ impl Analyzer<'_> {
         }
     }
 
-    fn arguments(&mut self, entry: &Entry, args: &[ast::Expr], names: Names) -> Result<Call> {
+    pub(super) fn arguments(&mut self, entry: &Entry, args: &[ast::Expr], names: Names) -> Result<Call> {
+        entry.usage.bind(self.values_of(entry, args, names)?)
+    }
+
+    fn values_of<'e>(
+        &mut self,
+        entry: &Entry,
+        args: &'e [ast::Expr],
+        names: Names,
+    ) -> Result<Vec<(Typed, Option<&'e Span>)>> {
         let mut values = Vec::new();
         for arg in args {
-            values.extend(self.spread(arg, names)?.into_iter().map(|(_, value)| (value, Some(&arg.span))));
+            match time_literal(arg).filter(|_| entry.usage.names[0].contains("make_timestamp")) {
+                Some(micros) => values.push((Typed::literal(ScalarValue::Time64Microsecond(Some(micros))), None)),
+                None => values.extend(self.spread(arg, names)?.into_iter().map(|(_, value)| (value, Some(&arg.span)))),
+            }
         }
-        entry.usage.bind(values)
+        Ok(values)
     }
 
     pub(super) fn volatile(&mut self, entry: &Entry, mut args: Vec<Typed>, span: &Span) -> Result<Typed> {
@@ -116,12 +131,22 @@ impl Analyzer<'_> {
         names: Names,
     ) -> Result<Typed> {
         let over = call.over.as_ref().map(|_| self.over(call, names, false)).transpose()?;
-        if over.is_none() && !names.aggregates {
+        if over.is_none()
+            && let Some(value) = self.outer_aggregate(call, names)?
+        {
+            return Ok(value);
+        } else if over.is_none() && !names.aggregates {
             let error = misplaced(call, "an aggregate", names.clause);
             return Err(if names.clause == "`where`" { error.help("filter groups with `having`") } else { error });
         }
-        let plain =
-            Names { clause: "another aggregate", aliases_first: false, keys: &[], aggregates: false, windows: None, ..names };
+        let plain = Names {
+            clause: "another aggregate",
+            aliases_first: false,
+            keys: &[],
+            aggregates: false,
+            windows: None,
+            ..names
+        };
         let inner = if over.is_some() { names } else { plain };
         let counts_rows =
             matches!(&call.args[..], [ast::Expr { kind: Kind::Star { qualifier, .. }, .. }] if qualifier.is_empty());
@@ -207,13 +232,17 @@ impl Lambdas for Bodies<'_, '_> {
         let lambda = &self.lambdas[index];
         let (parameters, body) = match &lambda.kind {
             Kind::Lambda(parameters, body) if (least..=values.len()).contains(&parameters.len()) => (parameters, body),
+            // Any other expression is a lambda that reads none of its parameters.
+            other if !matches!(other, Kind::Lambda(..)) => return self.analyzer.expression(lambda, self.names),
             _ => {
                 let example = ["x -> …", "(a, b) -> …", "(key, a, b) -> …"][least - 1];
                 return Err(SqlError::mistyped(format!("expected a lambda of the form {example}")).at(&lambda.span));
             }
         };
         let open = self.analyzer.variables.len();
-        self.analyzer.variables.extend(parameters.iter().map(|name| name.text.clone()).zip(values.iter().cloned()));
+        self.analyzer
+            .variables
+            .extend(parameters.iter().map(|name| name.text.clone()).zip(values.iter().cloned().map(Typed::released)));
         let body = self.analyzer.expression(body, self.names);
         self.analyzer.variables.truncate(open);
         body

@@ -17,6 +17,11 @@ use crate::error::{Result, SqlError};
 use crate::syntax::with_stack;
 use crate::typed::connect;
 
+/// The kinds of column that are made up for a subquery: its result, what it reads from outside, and the left of `in`.
+pub const VALUE: &str = "value";
+const OUTER: &str = "outer";
+pub const SOUGHT: &str = "sought";
+
 pub fn outer_columns(plan: &LogicalPlan) -> Vec<Column> {
     let mut columns = Vec::new();
     let mut note = |part: &Expr| {
@@ -52,6 +57,35 @@ fn exprs(columns: &[Column]) -> impl Iterator<Item = Expr> {
     columns.iter().cloned().map(Expr::Column)
 }
 
+/// The same rows and the `needed` columns, without the subqueries that have already given each row a value.
+///
+/// A subquery copies the plan on its left, so copying those too would multiply the plan's size with each one.
+fn before_subqueries(plan: &LogicalPlan, needed: &[Column]) -> Result<LogicalPlan> {
+    let is_named = |name: &str, kinds: &[&str]| kinds.iter().any(|kind| name.starts_with(&format!("__{kind}")));
+    match plan {
+        LogicalPlan::Join(join)
+            if join.join_type == JoinType::Inner
+                && join.right.schema().fields().iter().any(|field| is_named(field.name(), &[VALUE]))
+                && join.right.schema().fields().iter().all(|field| is_named(field.name(), &[VALUE, OUTER]))
+                && needed.iter().all(|column| join.left.schema().has_column(column)) =>
+        {
+            before_subqueries(&join.left, needed)
+        }
+        LogicalPlan::Projection(select)
+            if select.schema.fields().last().is_some_and(|field| is_named(field.name(), &[SOUGHT])) =>
+        {
+            let kept = select.expr.iter().zip(select.schema.columns()).filter(|(_, column)| needed.contains(column));
+            let kept = kept.map(|(expr, _)| expr.clone()).collect_vec();
+            let read = kept.iter().flat_map(Expr::column_refs).cloned().collect_vec();
+            match before_subqueries(&select.input, &read)? {
+                input if input.schema() == select.input.schema() => Ok(plan.clone()),
+                input => nodes::project(input, kept),
+            }
+        }
+        _ => Ok(plan.clone()),
+    }
+}
+
 /// A part of the subquery, and its columns that hold the outer values.
 type Keyed = (LogicalPlan, Vec<Column>);
 
@@ -78,7 +112,8 @@ impl Analyzer<'_> {
         } else if matches!(kind, JoinType::Right | JoinType::Full) {
             return Err(SqlError::unsupported("a right or full join to a lateral subquery"));
         }
-        let (right, keys) = Decorrelation { analyzer: self, left: &left, outer: &outer }.keyed(&right)?;
+        let (right, keys) =
+            Decorrelation { analyzer: self, left: &before_subqueries(&left, &outer)?, outer: &outer }.keyed(&right)?;
         nodes::join(left, right, kind, Some(connect(Operator::And, same_keys(&outer, &keys).chain(on))))
     }
 }
@@ -86,7 +121,7 @@ impl Analyzer<'_> {
 impl Decorrelation<'_, '_> {
     /// The distinct outer values, under new names.
     fn domain(&mut self) -> Result<Keyed> {
-        let keys = self.outer.iter().map(|_| Column::new_unqualified(self.analyzer.fresh("outer"))).collect_vec();
+        let keys = self.outer.iter().map(|_| Column::new_unqualified(self.analyzer.fresh(OUTER))).collect_vec();
         let values = exprs(self.outer).zip(&keys).map(|(value, key)| value.alias(&key.name)).collect();
         Ok((nodes::distinct(nodes::project(self.left.clone(), values)?)?, keys))
     }

@@ -1,9 +1,9 @@
 //! Expressions, other than calls.
 
 use datafusion::arrow::datatypes::DataType;
-use datafusion::common::DFSchema;
+use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::logical_expr::expr::Sort;
-use datafusion::logical_expr::{ExprSchemable, Operator};
+use datafusion::logical_expr::{Expr, ExprSchemable, Operator};
 
 use super::names::{Named, Names};
 use super::{Analyzer, nodes};
@@ -13,10 +13,23 @@ use crate::functions::{apply, interval, structure};
 use crate::stages;
 use crate::syntax::ast::{self, Kind};
 use crate::syntax::with_stack;
+use crate::time::interval::Units;
 use crate::typed::{Typed, choice};
 use crate::types;
 
 const OPERATORS_PER_STAGE: usize = 8;
+
+/// Spark refuses this, as it would have to join on the map.
+fn is_outer_map_with_inner_key(expr: &Expr) -> bool {
+    let is_outer_map =
+        |map: &Expr| matches!(map, Expr::OuterReferenceColumn(own, _) if types::entry_of(own.data_type()).is_some());
+    matches!(expr, Expr::ScalarFunction(call) if call.args.first().is_some_and(is_outer_map)) && expr.any_column_refs()
+}
+
+/// The microseconds since midnight of `time'…'`.
+pub fn time_literal(expr: &ast::Expr) -> Option<i64> {
+    if let Kind::Literal(ScalarValue::Time64Microsecond(micros), _) = expr.kind { micros } else { None }
+}
 
 impl Analyzer<'_> {
     pub(super) fn expression(&mut self, expr: &ast::Expr, names: Names) -> Result<Typed> {
@@ -26,12 +39,18 @@ impl Analyzer<'_> {
         let typed = with_stack(|| self.unplaced(expr, names));
         let checked = typed.and_then(|typed| {
             nodes::check_expression(&typed.expr)?;
-            // A type has no room for the fields of an interval inside it, and its text and its number depend on them.
-            if types::holds_interval(&typed.data_type) {
-                return Err(SqlError::unsupported("an interval inside an array, a map or a struct")
+            if is_outer_map_with_inner_key(&typed.expr) {
+                return Err(SqlError::unsupported("a lookup in the outer query's map by a column of the subquery")
+                    .help("write it as a join"));
+            } else if let DataType::Time64(_) = typed.data_type {
+                return Err(SqlError::unsupported("a value of the type `time`")
+                    .help("cast it to a number of seconds, or give it to make_timestamp with a date"));
+            } else if types::has_part(&typed.data_type, |part| Units::widest(part).is_some()) {
+                // Its text and its number depend on its units, which only `Typed::held` keeps.
+                return Err(SqlError::unsupported("an interval inside this array, map or struct")
                     .help("cast it to a number first, or write datediff(…)"));
             }
-            Ok(typed)
+            Ok(typed.released())
         });
         checked.map_err(|error| error.at(&expr.span))
     }
@@ -44,7 +63,9 @@ impl Analyzer<'_> {
         let unknown = self.unknown.len();
         let over_columns = self.expression(expr, Names { keys: &[], aliases_first: false, subqueries: false, ..names });
         self.unknown.truncate(unknown);
-        over_columns.ok().filter(|value| value.expr.any_column_refs() && names.keys.contains(&value.expr))
+        over_columns.ok().filter(|value| {
+            value.expr.any_column_refs() && names.keys.iter().any(|key| nodes::equivalent(key, &value.expr))
+        })
     }
 
     fn chain(&mut self, first: &ast::Expr, links: &[(ast::Name, ast::Expr)], names: Names) -> Result<Typed> {
@@ -61,7 +82,7 @@ impl Analyzer<'_> {
         Ok(stages::staged(done))
     }
 
-    pub(super) fn condition(&mut self, expr: &ast::Expr, names: Names) -> Result<datafusion::logical_expr::Expr> {
+    pub(super) fn condition(&mut self, expr: &ast::Expr, names: Names) -> Result<Expr> {
         self.expression(expr, names)?.condition().map_err(|error| error.at(&expr.span))
     }
 
@@ -86,6 +107,12 @@ impl Analyzer<'_> {
             Kind::Chain(first, links) => self.chain(first, links, names),
             Kind::Case { operand, branches, otherwise } => {
                 self.case(operand.as_deref(), branches, otherwise.as_deref(), names)
+            }
+            Kind::Cast { value, to, lenient }
+                if let Some(micros) =
+                    time_literal(value).filter(|_| types::coerce::digits(&to.data_type).is_some()) =>
+            {
+                Typed::literal(ScalarValue::Decimal128(Some(micros.into()), 11, 6)).explicit(&to.data_type, *lenient)
             }
             Kind::Cast { value, to, lenient } => {
                 let value = Typed { written: false, ..self.expression(value, names)? };
@@ -133,7 +160,9 @@ impl Analyzer<'_> {
         names: Names,
     ) -> Result<Typed> {
         match operand.map(|operand| self.expression(operand, names)).transpose()? {
-            Some(operand) => stages::reusing(operand, |operand| self.branches(Some(operand), branches, otherwise, names)),
+            Some(operand) => {
+                stages::reusing(operand, |operand| self.branches(Some(operand), branches, otherwise, names))
+            }
             None => self.branches(None, branches, otherwise, names),
         }
     }
@@ -165,6 +194,7 @@ impl Analyzer<'_> {
             Kind::Named(value, name) => return Ok(vec![(name.text.clone(), self.expression(value, names)?)]),
             Kind::Path(path) => path.last().map_or("", |name| &name.text),
             Kind::Field(_, name) => &name.text,
+            Kind::Call(call) if super::time_window::is_time_window(&call.name.text) => &call.name.text,
             _ => "",
         };
         Ok(vec![(name.to_owned(), self.expression(expr, names)?)])
@@ -175,7 +205,7 @@ impl Analyzer<'_> {
         for field in fields {
             for (name, value) in self.spread(field, names)? {
                 labels.push(if name.is_empty() { format!("col{}", labels.len() + 1) } else { name });
-                values.push(value);
+                values.push(value.held());
             }
         }
         Ok(structure::of(labels, values))

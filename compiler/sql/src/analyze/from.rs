@@ -8,7 +8,7 @@ use datafusion::logical_expr::logical_plan::builder::LogicalTableSource;
 use datafusion::logical_expr::{Expr, JoinType, LogicalPlan, LogicalPlanBuilder, Operator, Values};
 use itertools::Itertools;
 
-use super::names::{Attribute, Names, Relation, find, same, unknown_column};
+use super::names::{Attribute, Names, Relation, same, unknown_column};
 use super::query::{LEVEL, renamed};
 use super::{Analyzer, nodes};
 use crate::error::{ErrorKind, Result, SqlError};
@@ -195,9 +195,7 @@ impl Analyzer<'_> {
         {
             return self.generate(left, table, kind == JoinKind::Left);
         }
-        let lateral = matches!(table.source, Source::Query { lateral: true, .. } | Source::Function { .. });
-        let right =
-            if lateral { self.within(&left.columns, |analyzer| analyzer.table(table))? } else { self.table(table)? };
+        let (right, lateral) = self.right_side(&left, table)?;
         let mut columns = left.columns.iter().chain(&right.columns).cloned().collect_vec();
         let (mut on, merged) = match condition {
             JoinCondition::Always => (None, Vec::new()),
@@ -205,6 +203,7 @@ impl Analyzer<'_> {
             JoinCondition::Using(names) => self.using(&left, &right, names)?,
             JoinCondition::Natural => {
                 let shared = left.visible().filter(|column| right.visible().any(|other| other.is_called(&column.name)));
+                let shared = shared.unique_by(|column| column.name.to_lowercase());
                 self.using(
                     &left,
                     &right,
@@ -235,6 +234,21 @@ impl Analyzer<'_> {
         self.merge_keys(Relation { plan, columns }, merged, kind)
     }
 
+    /// The table on the right of a join, and whether it may read the one on the left.
+    fn right_side(&mut self, left: &Relation, table: &ast::Table) -> Result<(Relation, bool)> {
+        let is_generator = matches!(table.source, Source::Function { .. });
+        if is_generator || matches!(table.source, Source::Query { lateral: true, .. }) {
+            let unknown = self.unknown.len();
+            let right = self.within(&left.columns, |analyzer| analyzer.table(table));
+            // A generator in a subquery may read the query around that instead.
+            if self.unknown.len() == unknown || !is_generator || self.outer.is_empty() {
+                return Ok((right?, true));
+            }
+            self.unknown.truncate(unknown);
+        }
+        Ok((self.table(table)?, false))
+    }
+
     /// The condition of `using (…)`, and its pairs of columns.
     fn using(
         &mut self,
@@ -245,9 +259,9 @@ impl Analyzer<'_> {
         let (mut conditions, mut pairs) = (Vec::new(), Vec::new());
         for name in names.iter().map(std::slice::from_ref) {
             let side = |side: &Relation| {
-                Ok::<_, SqlError>(
-                    find(&side.columns, name)?.ok_or_else(|| unknown_column(&side.columns, &[], name))?.0.clone(),
-                )
+                // Of several columns with the name, Spark takes the first.
+                let first = side.visible().find(|column| column.is_called(&name[0].text));
+                first.cloned().ok_or_else(|| unknown_column(&side.columns, &[], name))
             };
             let pair = [side(left)?, side(right)?];
             let [left, right] = [&pair[0], &pair[1]].map(|column| self.use_of(column, &name[0].span));

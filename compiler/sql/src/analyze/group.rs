@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::names::{Named, Names};
 use super::{Analyzer, column_span, nodes};
 use crate::error::{ErrorKind, Result, SqlError};
-use crate::functions::Call;
+use crate::functions::{Call, map};
 use crate::kernel::{Nulls, fault};
 use crate::syntax::ast::{self, GroupBy, Kind};
 use crate::typed::Typed;
@@ -17,6 +17,10 @@ pub struct Grouping {
     pub keys: Vec<Expr>,
     /// Positions in `keys`, if there are grouping sets.
     pub sets: Option<Vec<Vec<usize>>>,
+    /// Each key as it was written.
+    pub written: Vec<Expr>,
+    /// For each key that is grouped in another form, what was written and how to get that back.
+    pub converted: Vec<(Expr, Expr)>,
 }
 
 /// Stands for `grouping(…)` or `grouping_id(…)` until the sets are known.
@@ -54,35 +58,34 @@ impl Analyzer<'_> {
             GroupBy::Keys(keys) => (keys, None),
             GroupBy::Sets { keys, sets } => (keys, Some(sets)),
             GroupBy::All => {
-                let plain = names
-                    .aliases
-                    .iter()
-                    .filter(|(_, item)| !is_computed_later(&item.expr) && item.expr.any_column_refs());
-                let keys = plain.map(|(_, item)| Ok(item.clone().ordered()?.expr)).collect::<Result<Vec<_>>>()?;
-                return Ok(Grouping { keys: keys.into_iter().unique().collect(), sets: None });
+                let mut grouping = Grouping::default();
+                for (_, item) in names.aliases {
+                    if !is_computed_later(&item.expr) && item.expr.any_column_refs() {
+                        grouping.add(item.clone())?;
+                    }
+                }
+                return Ok(grouping);
             }
         };
-        let (mut keys, mut positions) = (Vec::new(), Vec::new());
+        // Of several items with one name, Spark groups by the first.
+        let aliases = names.aliases.iter().unique_by(|(name, _)| name.to_lowercase()).cloned().collect_vec();
+        let (mut grouping, mut positions) = (Grouping::default(), Vec::new());
         for key in written {
-            let expr = match ordinal(key, names.aliases)? {
-                Some(item) => item.clone().ordered().map_err(|error| error.at(&key.span))?,
-                None => self.key(key, names)?,
-            }
-            .expr;
-            if is_computed_later(&expr) {
+            let value = match ordinal(key, names.aliases)? {
+                Some(item) => item.clone(),
+                None => self.expression(key, Names { aliases: &aliases, ..names })?,
+            };
+            if is_computed_later(&value.expr) {
                 return Err(SqlError::new(
                     ErrorKind::Grouping,
                     "rows cannot be grouped by an aggregate or a window function",
                 )
                 .at(&key.span));
             }
-            positions.push(keys.iter().position(|known| *known == expr).unwrap_or_else(|| {
-                keys.push(expr);
-                keys.len() - 1
-            }));
+            positions.push(grouping.add(value).map_err(|error| error.at(&key.span))?);
         }
         let sets = sets.map(|sets| sets.iter().map(|set| set.iter().map(|key| positions[*key]).collect()).collect());
-        Ok(Grouping { keys, sets })
+        Ok(Grouping { sets, ..grouping })
     }
 
     /// Groups the rows, and rewrites `exprs` over the keys and the aggregates that they hold.
@@ -112,22 +115,28 @@ impl Analyzer<'_> {
         }
         let mut found = Vec::new();
         for expr in exprs.iter_mut() {
-            nodes::rewrite(expr, |part| match (grouping.keys.iter().position(|key| key == part), part) {
-                (_, Expr::Literal(..)) => Ok(None),
-                (Some(position), _) => Ok(Some(if let Expr::Alias(key) = &computed[position] {
-                    nodes::column(&key.name)
-                } else {
-                    part.clone()
-                })),
-                (_, Expr::AggregateFunction(_)) => Ok(Some(self.slot(&mut found, part, "aggregate"))),
-                (_, Expr::Column(column)) if !column.name.starts_with(super::select::GENERATED) => {
-                    let written = column_span(column).and_then(|span| self.text.get(span)).unwrap_or(&column.name);
-                    let message = format!("`{written}` is neither in the `group by` nor inside an aggregate");
-                    let error = SqlError::new(ErrorKind::Grouping, message)
-                        .help("add it to the `group by`, or take its max(…) or min(…)");
-                    Err(SqlError { span: column_span(column), ..error })
+            nodes::rewrite(expr, |part| {
+                let restored = grouping.converted.iter().find(|(value, _)| value == part).map(|(_, restored)| restored);
+                Ok(restored.or(nodes::is_aggregate(part).then_some(part)).cloned())
+            })?;
+            nodes::rewrite(expr, |part| {
+                match (grouping.keys.iter().position(|key| nodes::equivalent(key, part)), part) {
+                    (_, Expr::Literal(..)) => Ok(None),
+                    (Some(position), _) => Ok(Some(if let Expr::Alias(key) = &computed[position] {
+                        nodes::column(&key.name)
+                    } else {
+                        part.clone()
+                    })),
+                    (_, Expr::AggregateFunction(_)) => Ok(Some(self.slot(&mut found, part, "aggregate"))),
+                    (_, Expr::Column(column)) if !column.name.starts_with(super::select::GENERATED) => {
+                        let written = column_span(column).and_then(|span| self.text.get(span)).unwrap_or(&column.name);
+                        let message = format!("`{written}` is neither in the `group by` nor inside an aggregate");
+                        let error = SqlError::new(ErrorKind::Grouping, message)
+                            .help("add it to the `group by`, or take its max(…) or min(…)");
+                        Err(SqlError { span: column_span(column), ..error })
+                    }
+                    _ => marker(part).map(|(name, args)| grouping.bits(name, args, &set)).transpose(),
                 }
-                _ => marker(part).map(|(name, args)| grouping.bits(name, args, &set)).transpose(),
             })?;
         }
         let mut aggregates = found.into_iter().map(|(function, name)| function.alias(name)).collect_vec();
@@ -148,16 +157,30 @@ impl Analyzer<'_> {
 }
 
 impl Grouping {
+    /// Gives the key's position.
+    fn add(&mut self, value: Typed) -> Result<usize> {
+        if let Some(position) = self.written.iter().position(|known| nodes::equivalent(known, &value.expr)) {
+            return Ok(position);
+        }
+        let key = map::as_entries(&value)?.grouped()?;
+        if key.expr != value.expr {
+            self.converted.push((value.expr.clone(), map::from_entries_like(&key, &value.data_type)?.expr));
+        }
+        self.written.push(value.expr);
+        self.keys.push(key.expr);
+        Ok(self.keys.len() - 1)
+    }
+
     /// A bit for each key that a row's set leaves out.
     fn bits(&self, name: &str, args: &[Expr], set: &str) -> Result<Expr> {
         let fault = |what: &str| SqlError::new(ErrorKind::Grouping, format!("`{name}` {what}"));
         let sets = self.sets.as_ref().ok_or_else(|| fault("needs `rollup`, `cube` or `grouping sets`"))?;
-        if name == "grouping_id" && !args.is_empty() && args != self.keys {
+        if name == "grouping_id" && !args.is_empty() && args != self.written {
             return Err(fault("takes all the keys of the `group by` in order, or none"));
         }
-        let keys = if args.is_empty() { &self.keys } else { args }
+        let keys = if args.is_empty() { &self.written } else { args }
             .iter()
-            .map(|arg| self.keys.iter().position(|key| key == arg));
+            .map(|arg| self.written.iter().position(|key| nodes::equivalent(key, arg)));
         let keys = keys.collect::<Option<Vec<_>>>().ok_or_else(|| fault("takes a key of the `group by`"))?;
         let value = |held: &Vec<usize>| {
             let bits = keys.iter().fold(0_i64, |bits, key| bits << 1 | i64::from(!held.contains(key)));

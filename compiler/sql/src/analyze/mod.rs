@@ -13,6 +13,7 @@ mod query;
 mod select;
 mod sets;
 mod subquery;
+mod time_window;
 mod window;
 
 use std::collections::{BTreeMap, HashMap};
@@ -116,6 +117,11 @@ struct Analyzer<'a> {
     defined: Vec<(String, Relation)>,
     /// The columns of the query around a subquery.
     outer: Vec<Attribute>,
+    /// The aggregates over that query's groups that the subquery reads, if it may read any.
+    outer_aggregates: Option<Vec<Expr>>,
+    /// The same, from the subqueries that are done, until their `select` computes them.
+    subquery_aggregates: Vec<Expr>,
+    time_window: Option<time_window::TimeWindow>,
     /// The parameters of the lambdas that are open.
     variables: Vec<(String, Typed)>,
     /// The qualifiers that the open `from` clauses have given to DataFusion, which must differ.
@@ -136,6 +142,9 @@ impl<'a> Analyzer<'a> {
             scope,
             defined: Vec::new(),
             outer: Vec::new(),
+            outer_aggregates: None,
+            subquery_aggregates: Vec::new(),
+            time_window: None,
             variables: Vec::new(),
             qualifiers: Vec::new(),
             types: HashMap::new(),

@@ -9,7 +9,7 @@ use itertools::Itertools;
 
 use super::Analyzer;
 use crate::error::{ErrorKind, Result, Span, SqlError};
-use crate::functions::structure;
+use crate::functions::{Call, structure};
 use crate::syntax::ast::{Name, Window};
 use crate::time::interval::Units;
 use crate::typed::Typed;
@@ -27,11 +27,21 @@ pub struct Attribute {
     pub units: Option<Units>,
     /// Reached only through its qualifier, as each side's key is after `join … using`.
     pub hidden: bool,
+    /// It is an earlier column over again, as in `select a, a`, so its name is not ambiguous.
+    pub repeated: bool,
 }
 
 impl Attribute {
     pub fn new(name: &str, column: Column, data_type: DataType) -> Self {
-        Self { qualifier: Vec::new(), name: name.to_owned(), column, data_type, units: None, hidden: false }
+        Self {
+            qualifier: Vec::new(),
+            name: name.to_owned(),
+            column,
+            data_type,
+            units: None,
+            hidden: false,
+            repeated: false,
+        }
     }
 
     pub fn holding(name: &str, column: Column, value: &Typed) -> Self {
@@ -42,8 +52,17 @@ impl Attribute {
         self.read(Expr::Column(self.column.clone()))
     }
 
+    /// Its value inside a subquery.
+    fn outer_value(&self) -> Typed {
+        let field = Arc::new(Field::new(&self.column.name, self.data_type.clone(), true));
+        self.read(Expr::OuterReferenceColumn(field, self.column.clone()))
+    }
+
     fn read(&self, expr: Expr) -> Typed {
-        Typed::new(expr, self.data_type.clone()).cast(&types::canonical(&self.data_type)).with_units(self.units)
+        Typed::new(expr, self.data_type.clone())
+            .cast(&types::canonical(&self.data_type))
+            .with_units(self.units)
+            .released()
     }
 
     pub fn is_called(&self, name: &str) -> bool {
@@ -96,7 +115,16 @@ pub struct Names<'a> {
 
 impl<'a> Names<'a> {
     pub fn of(columns: &'a [Attribute], clause: &'static str) -> Self {
-        Self { clause, columns, aliases: &[], aliases_first: false, keys: &[], aggregates: false, windows: None, subqueries: true }
+        Self {
+            clause,
+            columns,
+            aliases: &[],
+            aliases_first: false,
+            keys: &[],
+            aggregates: false,
+            windows: None,
+            subqueries: true,
+        }
     }
 }
 
@@ -115,7 +143,9 @@ pub fn find<'a>(columns: &'a [Attribute], path: &[Name]) -> Result<Option<(&'a A
             .iter()
             .filter(|column| column.is_called(&path[length - 1].text) && column.is_under(&path[..length - 1]));
         let Some(first) = found.next() else { continue };
-        if let Some(second) = found.find(|other| other.column != first.column) {
+        if let Some(second) =
+            found.find(|other| other.column != first.column && !(other.repeated && other.qualifier == first.qualifier))
+        {
             let error = SqlError::new(
                 ErrorKind::Ambiguous,
                 format!("`{}` names more than one column", dotted(&path[..length])),
@@ -163,6 +193,13 @@ fn alias(aliases: &[Named], name: &Name) -> Result<Option<Typed>> {
     Ok(Some(Typed { written: false, ..first.clone() }))
 }
 
+/// Even where items come first, a column is meant if it is qualified or is a key, or if several items have its name.
+fn prefers_column(names: Names, path: &[Name]) -> bool {
+    let items = names.aliases.iter().filter(|(alias, _)| same(alias, &path[0].text)).count();
+    let Ok(Some((column, length))) = find(names.columns, path) else { return false };
+    length > 1 || items > 1 || names.keys.contains(&column.value().expr)
+}
+
 impl Analyzer<'_> {
     pub(super) fn use_of(&mut self, attribute: &Attribute, span: &Span) -> Typed {
         let at = |offset: usize| Location { line: 1, column: offset as u64 };
@@ -177,7 +214,7 @@ impl Analyzer<'_> {
         if let Some((_, variable)) = self.variables.iter().rev().find(|(name, _)| same(name, &path[0].text)) {
             return Ok(Some((variable.clone(), 1)));
         } else if names.aliases_first
-            && !matches!(find(names.columns, path), Ok(Some((_, 2..))))
+            && !prefers_column(names, path)
             && let Some(value) = alias(names.aliases, &path[0])?
             && (path.len() == 1 || structure::field(value.clone(), &path[1].text).is_ok())
         {
@@ -187,10 +224,7 @@ impl Analyzer<'_> {
         } else if let Some(value) = alias(names.aliases, &path[0])? {
             return Ok(Some((value, 1)));
         }
-        Ok(find(&self.outer, path)?.map(|(attribute, length)| {
-            let field = Arc::new(Field::new(&attribute.column.name, attribute.data_type.clone(), true));
-            (attribute.read(Expr::OuterReferenceColumn(field, attribute.column.clone())), length)
-        }))
+        Ok(find(&self.outer, path)?.map(|(attribute, length)| (attribute.outer_value(), length)))
     }
 
     pub(super) fn path(&mut self, path: &[Name], names: Names) -> Result<Typed> {
@@ -198,6 +232,9 @@ impl Analyzer<'_> {
             let name = dotted(path).to_lowercase();
             if matches!(name.as_str(), "current_date" | "current_timestamp") {
                 return self.volatile(crate::functions::find(&name)?, Vec::new(), &span_of(path));
+            }
+            if name == "grouping__id" && names.aggregates {
+                return Ok(super::group::mark(Call { name: "grouping_id", args: Vec::new() }));
             }
             return Ok(self.stand_in(unknown_column(names.columns, names.aliases, path)));
         };
@@ -221,8 +258,12 @@ impl Analyzer<'_> {
             .cloned()
             .collect_vec();
         if columns.is_empty() {
-            if qualifier.is_empty() {
+            let outer = self.outer.iter().filter(|column| !qualifier.is_empty() && column.is_under(qualifier));
+            let outer = outer.map(|column| (column.name.clone(), column.outer_value())).collect_vec();
+            if qualifier.is_empty() && self.outer.is_empty() {
                 return Err(SqlError::syntax("`*` needs a `from`").at(span));
+            } else if qualifier.is_empty() || !outer.is_empty() {
+                return without(outer, except.iter().map(Vec::as_slice).collect());
             }
             let missing = || {
                 SqlError::new(
@@ -231,7 +272,8 @@ impl Analyzer<'_> {
                 )
             };
             let fields = structure::fields(&self.path(qualifier, names)?).ok_or_else(|| missing().at(span))?;
-            return without(fields, except.iter().map(Vec::as_slice).collect());
+            let fields = without(fields, except.iter().map(Vec::as_slice).collect())?;
+            return Ok(fields.into_iter().map(|(name, value)| (name, value.released())).collect());
         }
         let columns = columns.into_iter().map(|column| Attribute { hidden: false, ..column }).collect_vec();
         let mut dropped = Vec::new();

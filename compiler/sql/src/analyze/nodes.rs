@@ -42,7 +42,7 @@ pub fn extend(input: LogicalPlan, exprs: impl IntoIterator<Item = Expr>) -> Resu
 
 /// Projects exactly these values, under names in lower case that are made to differ.
 pub fn output(input: LogicalPlan, values: Vec<Named>) -> Result<Relation> {
-    let mut taken = HashSet::new();
+    let (mut taken, mut seen) = (HashSet::new(), HashSet::new());
     let (mut exprs, mut columns) = (Vec::new(), Vec::new());
     for (name, value) in values {
         let mut unique = name.to_lowercase();
@@ -51,6 +51,7 @@ pub fn output(input: LogicalPlan, values: Vec<Named>) -> Result<Relation> {
         }
         columns.push(Attribute {
             hidden: name == super::query::LEVEL,
+            repeated: matches!(&value.expr, Expr::Column(column) if !seen.insert((name.to_lowercase(), column.clone()))),
             ..Attribute::holding(&name, Column::new_unqualified(&unique), &value)
         });
         exprs.push(value.expr.alias(unique));
@@ -78,7 +79,7 @@ pub fn window(input: LogicalPlan, functions: Vec<Expr>) -> Result<LogicalPlan> {
 pub fn numbered(input: LogicalPlan, partition: Vec<Expr>, order: Vec<Sort>, name: &str) -> Result<LogicalPlan> {
     let start = WindowFrameBound::Preceding(datafusion::common::ScalarValue::UInt64(None));
     let frame = WindowFrame::new_bounds(WindowFrameUnits::Rows, start, WindowFrameBound::CurrentRow);
-    let over = Over { partition, order, frame, ignore_nulls: false };
+    let over = Over { partition, order, first_key: None, frame, ignore_nulls: false };
     window(input, vec![Expr::from(over.function(row_number_udwf(), Vec::new())).alias(name)])
 }
 
@@ -120,6 +121,29 @@ pub fn rewrite(expr: &mut Expr, mut replace: impl FnMut(&Expr) -> Result<Option<
 
 pub fn contains(expr: &Expr, test: impl Fn(&Expr) -> bool) -> bool {
     expr.exists(|part| Ok(test(part))).unwrap_or(false)
+}
+
+/// Whether two expressions are the same, but for the order of operands where that does not matter.
+pub fn equivalent(left: &Expr, right: &Expr) -> bool {
+    let either_way = |[a, b]: [&Expr; 2], [c, d]: [&Expr; 2]| {
+        (equivalent(a, c) && equivalent(b, d)) || (equivalent(a, d) && equivalent(b, c))
+    };
+    match (left, right) {
+        (Expr::ScalarFunction(left), Expr::ScalarFunction(right)) if left.func == right.func => {
+            match (left.name(), &left.args[..], &right.args[..]) {
+                ("add" | "multiply" | "&" | "|" | "^" | "greatest" | "least", [a, b], [c, d]) => {
+                    either_way([a, b], [c, d])
+                }
+                (_, left, right) => left.len() == right.len() && left.iter().zip(right).all(|(a, b)| equivalent(a, b)),
+            }
+        }
+        (Expr::BinaryExpr(a), Expr::BinaryExpr(b)) => {
+            (a.op == b.op && equivalent(&a.left, &b.left) && equivalent(&a.right, &b.right))
+                || (a.op.swap() == Some(b.op) && equivalent(&a.left, &b.right) && equivalent(&a.right, &b.left))
+        }
+        (Expr::Cast(a), Expr::Cast(b)) => a.field == b.field && equivalent(&a.expr, &b.expr),
+        _ => left == right,
+    }
 }
 
 pub fn is_aggregate(expr: &Expr) -> bool {

@@ -51,7 +51,8 @@ impl Analyzer<'_> {
                 .push((item.names.first().map_or_else(|| self.unnamed(&item.value), |name| name.text.clone()), value));
         }
         let mut items = others(&input, keys.iter().chain(aggregates.iter().map(|(_, value)| value)));
-        let grouping = Grouping { keys: items.iter().map(|(_, item)| item.expr.clone()).collect(), sets: None };
+        let grouping =
+            Grouping { keys: items.iter().map(|(_, item)| item.expr.clone()).collect(), ..Grouping::default() };
         // Where every result has a fixed width, Spark leaves a cell with no rows null, even for a count.
         let sparse =
             aggregates.iter().all(|(_, value)| value.data_type.is_numeric() || value.data_type == DataType::Boolean);

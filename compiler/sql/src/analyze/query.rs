@@ -33,6 +33,7 @@ pub fn renamed(mut relation: Relation, names: &[Name]) -> Result<Relation> {
     }
     for (column, name) in relation.columns.iter_mut().filter(|column| !column.hidden).zip(names) {
         column.name.clone_from(&name.text);
+        column.repeated = false;
     }
     Ok(relation)
 }

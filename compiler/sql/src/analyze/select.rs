@@ -1,5 +1,6 @@
 //! One `select`, from its `from` to its `order by`.
 
+use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{Column, UnnestOptions};
 use datafusion::logical_expr::expr::Sort;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
@@ -13,6 +14,7 @@ use crate::error::{ErrorKind, Result, SqlError};
 use crate::functions::array::element_type;
 use crate::functions::generator::Rows;
 use crate::syntax::ast::{self, Kind, Name};
+use crate::typed::Typed;
 
 /// The start of the name of a generator's column.
 pub const GENERATED: &str = "__generated";
@@ -20,7 +22,7 @@ pub const GENERATED: &str = "__generated";
 /// Arrays to unnest side by side, each aliased as the column that it becomes.
 pub struct Unnesting {
     pub arrays: Vec<Expr>,
-    outer: bool,
+    pub outer: bool,
 }
 
 impl Unnesting {
@@ -44,6 +46,8 @@ struct Clauses {
     items: Vec<Named>,
     generators: Vec<Unnesting>,
     having: Option<Expr>,
+    /// The aggregates that the subqueries in `having` read, each under its name.
+    for_subqueries: Vec<Expr>,
     qualify: Option<Expr>,
     order: Vec<Sort>,
 }
@@ -55,10 +59,38 @@ impl Clauses {
         items
             .chain(arrays)
             .chain(&mut self.having)
+            .chain(&mut self.for_subqueries)
             .chain(&mut self.qualify)
             .chain(self.order.iter_mut().map(|sort| &mut sort.expr))
             .collect()
     }
+}
+
+/// Whether it takes an element out of something, or is a function of such an element.
+fn is_extraction(expr: &ast::Expr) -> bool {
+    match &expr.kind {
+        Kind::Call(call) => call.name.text == "[]" || call.args.iter().any(is_extraction),
+        Kind::Field(value, _) => is_extraction(value),
+        _ => false,
+    }
+}
+
+/// After `having`, Spark no longer sorts by a key that is not selected. medal does, if it is spelled as it was.
+fn check_order_after_having(clauses: &Clauses, keys: &[Expr]) -> Result<()> {
+    let is_known = |part: &Expr| {
+        keys.contains(part)
+            || nodes::is_aggregate(part)
+            || clauses.items.iter().any(|(_, item)| nodes::equivalent(&item.expr, part))
+    };
+    clauses.order.iter().try_for_each(|sort| {
+        nodes::rewrite(&mut sort.expr.clone(), |part| match part {
+            _ if is_known(part) => Ok(Some(part.clone())),
+            _ if keys.iter().any(|key| nodes::equivalent(key, part)) => {
+                Err(SqlError::new(ErrorKind::Grouping, "after `having`, this key must be written as in the `group by`"))
+            }
+            _ => Ok(None),
+        })
+    })
 }
 
 pub fn sorted(plan: LogicalPlan, order: Vec<Sort>) -> LogicalPlan {
@@ -70,12 +102,20 @@ pub fn sorted(plan: LogicalPlan, order: Vec<Sort>) -> LogicalPlan {
 
 impl Analyzer<'_> {
     pub(super) fn select(&mut self, select: &ast::Select, order: &[ast::Order]) -> Result<Relation> {
-        let Relation { mut plan, columns } =
+        let around = (self.time_window.take(), std::mem::take(&mut self.subquery_aggregates));
+        let relation = self.select_clauses(select, order);
+        (self.time_window, self.subquery_aggregates) = around;
+        relation
+    }
+
+    fn select_clauses(&mut self, select: &ast::Select, order: &[ast::Order]) -> Result<Relation> {
+        let Relation { mut plan, mut columns } =
             select.from.as_ref().map_or_else(nodes::one_row, |from| self.table(from))?;
         if let Some(filter) = &select.filter {
             let condition = self.condition(filter, Names::of(&columns, "`where`"))?;
             plan = self.filter(plan, condition).map_err(|error| error.at(&filter.span))?;
         }
+        self.name_time_window(select.group.as_ref(), &mut columns)?;
         let names = Names { aggregates: true, windows: Some(&select.windows), ..Names::of(&columns, "`select`") };
         let mut clauses = Clauses::default();
         for item in &select.items {
@@ -83,19 +123,20 @@ impl Analyzer<'_> {
         }
         let by = Names { aliases: &clauses.items, ..Names::of(&columns, "`group by`") };
         let grouping = select.group.as_ref().map(|group| self.grouping(group, by)).transpose()?;
+        let keys = grouping.as_ref().map_or(&[][..], |grouping| &grouping.keys);
         if let Some(having) = &select.having {
-            let hides_column = |(name, _): &Named| columns.iter().any(|column| column.is_called(name));
-            let keys = grouping.as_ref().filter(|_| clauses.items.iter().any(hides_column));
-            let keys = keys.map_or(&[][..], |grouping| &grouping.keys);
-            clauses.having = Some(self.condition(
-                having,
-                Names { clause: "`having`", aliases: &clauses.items, aliases_first: true, keys, windows: None, ..names },
-            )?);
+            let keys = grouping.as_ref().map_or(&[][..], |grouping| &grouping.written);
+            clauses.having = Some(self.having(having, Names { aliases: &clauses.items, keys, ..names })?);
+            clauses.for_subqueries = std::mem::take(&mut self.subquery_aggregates);
         }
         clauses.qualify =
             select.qualify.as_ref().map(|qualify| self.qualify(qualify, &clauses.items, names)).transpose()?;
         let names = Names { aliases: &clauses.items, ..names };
         clauses.order = self.order(order, Names { aliases_first: true, ..names })?;
+        if clauses.having.is_some() {
+            check_order_after_having(&clauses, keys)?;
+        }
+        plan = self.add_time_window(plan, keys)?;
 
         let aggregates =
             clauses.having.is_some() || clauses.exprs().iter().any(|expr| nodes::contains(expr, nodes::is_aggregate));
@@ -106,6 +147,27 @@ impl Analyzer<'_> {
             ),
         }
         self.finish_select(plan, clauses, select.distinct)
+    }
+
+    /// A key of the `group by` comes before an item of the same name, and an item before any other column.
+    fn having(&mut self, condition: &ast::Expr, names: Names) -> Result<Expr> {
+        let hides_column = |(name, _): &Named| names.columns.iter().any(|column| column.is_called(name));
+        let keys = if names.aliases.iter().any(hides_column) { names.keys } else { &[] };
+        let value = self.preferring_items(condition, Names { clause: "`having`", keys, windows: None, ..names })?;
+        let value = if value.data_type.is_numeric() { value.cast(&DataType::Boolean) } else { value };
+        value.condition().map_err(|error| error.at(&condition.span))
+    }
+
+    /// Reads names as items, or else as columns if an item lacks the field or the element that is asked of it.
+    fn preferring_items(&mut self, expr: &ast::Expr, names: Names) -> Result<Typed> {
+        let (unknown, aggregates) = (self.unknown.len(), self.subquery_aggregates.len());
+        let error = match self.expression(expr, Names { aliases_first: true, ..names }) {
+            Err(error) if error.kind == ErrorKind::Type && is_extraction(expr) => error,
+            other => return other,
+        };
+        self.unknown.truncate(unknown);
+        self.subquery_aggregates.truncate(aggregates);
+        self.expression(expr, Names { aliases_first: false, ..names }).map_err(|_| error)
     }
 
     /// If an item has a window function, `qualify` sees the items first, and otherwise the columns.
@@ -120,6 +182,9 @@ impl Analyzer<'_> {
     }
 
     fn finish_select(&mut self, mut plan: LogicalPlan, mut clauses: Clauses, distinct: bool) -> Result<Relation> {
+        if !clauses.for_subqueries.is_empty() {
+            plan = nodes::extend(plan, std::mem::take(&mut clauses.for_subqueries))?;
+        }
         if let Some(having) = clauses.having.take() {
             plan = self.filter(plan, having)?;
         }
@@ -138,18 +203,21 @@ impl Analyzer<'_> {
         }
         let items =
             clauses.items.iter().map(|(_, item)| Ok(item.clone().ordered()?.expr)).collect::<Result<Vec<_>>>()?;
-        let Relation { plan, columns } = nodes::output(plan, clauses.items)?;
+        let keys = clauses.items.into_iter().map(|(name, item)| Ok((name, item.grouped()?)));
+        let Relation { plan, columns } = nodes::output(plan, keys.collect::<Result<_>>()?)?;
         for sort in &mut clauses.order {
-            nodes::rewrite(&mut sort.expr, |part| match (items.iter().position(|item| item == part), part) {
-                (Some(position), _) => Ok(Some(Expr::Column(columns[position].column.clone()))),
-                (_, Expr::Column(column)) => {
-                    let error = SqlError::new(
-                        ErrorKind::UnknownColumn,
-                        "after `distinct`, rows can be sorted only by what is selected",
-                    );
-                    Err(SqlError { span: super::column_span(column), ..error })
+            nodes::rewrite(&mut sort.expr, |part| {
+                match (items.iter().position(|item| nodes::equivalent(item, part)), part) {
+                    (Some(position), _) => Ok(Some(Expr::Column(columns[position].column.clone()))),
+                    (_, Expr::Column(column)) => {
+                        let error = SqlError::new(
+                            ErrorKind::UnknownColumn,
+                            "after `distinct`, rows can be sorted only by what is selected",
+                        );
+                        Err(SqlError { span: super::column_span(column), ..error })
+                    }
+                    _ => Ok(None),
                 }
-                _ => Ok(None),
             })?;
         }
         Ok(Relation { plan: sorted(nodes::distinct(plan)?, clauses.order), columns })
@@ -217,11 +285,12 @@ impl Analyzer<'_> {
             let values = match ordinal(&key.value, names.aliases)? {
                 Some(item) => vec![item.clone()],
                 None if all => names.aliases.iter().map(|(_, item)| item.clone()).collect(),
+                None if names.aliases_first => vec![self.preferring_items(&key.value, names)?],
                 None => vec![self.expression(&key.value, names)?],
             };
             for value in values {
                 sorts.push(Sort::new(
-                    value.ordered().map_err(|error| error.at(&key.value.span))?.expr,
+                    value.ordered().map_err(|error| error.at(&key.value.span))?.with_one_zero().expr,
                     key.ascending,
                     key.nulls_first,
                 ));

@@ -21,7 +21,7 @@ pub fn union(inputs: Vec<LogicalPlan>) -> Result<LogicalPlan> {
 }
 
 /// Gives every input the first one's names, and in each column their common type.
-fn aligned(inputs: Vec<Relation>) -> Result<Vec<Relation>> {
+fn aligned(inputs: Vec<Relation>, compared: bool) -> Result<Vec<Relation>> {
     let names = inputs[0].visible().map(|column| column.name.clone()).collect_vec();
     if let Some(other) = inputs.iter().map(|input| input.visible().count()).find(|count| *count != names.len()) {
         return Err(SqlError::mistyped(format!("one side has {} columns, and another has {other}", names.len())));
@@ -32,7 +32,9 @@ fn aligned(inputs: Vec<Relation>) -> Result<Vec<Relation>> {
             unify(inputs.iter().filter_map(|input| input.visible().nth(position)).map(Attribute::value).collect());
         let column =
             column.map_err(|error| SqlError { message: format!("in the column `{name}`, {error}"), ..error })?;
-        values.iter_mut().zip(column).for_each(|(values, value)| values.push((name.clone(), value)));
+        for (values, value) in values.iter_mut().zip(column) {
+            values.push((name.clone(), if compared { value.grouped()? } else { value }));
+        }
     }
     inputs.into_iter().zip(values).map(|(input, values)| nodes::output(input.plan, values)).collect()
 }
@@ -53,11 +55,10 @@ impl Analyzer<'_> {
             };
             inputs = vec![side(operator, all, inputs)?, side(operator_of_rest, all_of_rest, rest)?];
         }
-        let inputs = aligned(inputs)?;
-        let columns = inputs[0].columns.clone();
-        if !all || operator != SetOperator::Union {
-            columns.iter().try_for_each(|column| column.value().ordered().map(drop))?;
-        }
+        let repeated = inputs[0].visible().map(|column| column.repeated).collect_vec();
+        let inputs = aligned(inputs, !all || operator != SetOperator::Union)?;
+        let columns = inputs[0].columns.iter().zip(repeated);
+        let columns = columns.map(|(column, repeated)| Attribute { repeated, ..column.clone() }).collect_vec();
         let mut plans = inputs.into_iter().map(|input| input.plan).collect_vec();
         let plan = match operator {
             _ if plans.len() == 1 => plans.remove(0),

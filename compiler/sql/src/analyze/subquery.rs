@@ -11,7 +11,7 @@ use datafusion::logical_expr::utils::split_conjunction_owned;
 use datafusion::logical_expr::{Expr, ExprSchemable, JoinType, LogicalPlan, Operator, Subquery, lit};
 use itertools::Itertools;
 
-use super::decorrelate::{is_correlated, outer_columns, unouter};
+use super::decorrelate::{SOUGHT, VALUE, is_correlated, outer_columns, unouter};
 use super::names::{Attribute, Names, Relation};
 use super::{Analyzer, nodes};
 use crate::error::{Result, SqlError};
@@ -53,14 +53,45 @@ impl Analyzer<'_> {
         outer: &[Attribute],
         plan: impl FnOnce(&mut Self) -> Result<Relation>,
     ) -> Result<Relation> {
-        let before = std::mem::replace(&mut self.outer, outer.to_vec());
+        let before = (std::mem::replace(&mut self.outer, outer.to_vec()), self.outer_aggregates.take());
         let relation = plan(self);
-        self.outer = before;
+        (self.outer, self.outer_aggregates) = before;
         relation
     }
 
+    fn subquery_in(&mut self, query: &ast::Query, names: Names) -> Result<Relation> {
+        let mut aggregates = None;
+        let relation = self.within(names.columns, |analyzer| {
+            analyzer.outer_aggregates = (names.clause == "`having`").then(Vec::new);
+            let relation = analyzer.query(query);
+            aggregates = analyzer.outer_aggregates.take();
+            relation
+        });
+        self.subquery_aggregates.extend(aggregates.into_iter().flatten());
+        relation
+    }
+
+    /// In a subquery in `having`, an aggregate of nothing but the outer query's columns is over that query's groups.
+    pub(super) fn outer_aggregate(&mut self, call: &ast::Call, names: Names) -> Result<Option<Typed>> {
+        let Some(mut aggregates) = self.outer_aggregates.take() else { return Ok(None) };
+        let unknown = self.unknown.len();
+        let value = self.call(call, &call.name.span, Names { aggregates: true, subqueries: false, ..names });
+        self.unknown.truncate(unknown);
+        let is_outer = |part: &Expr| matches!(part, Expr::OuterReferenceColumn(..));
+        let value = value.ok().filter(|value| !value.expr.any_column_refs() && nodes::contains(&value.expr, is_outer));
+        let reference = value.map(|mut value| {
+            let name = self.fresh("aggregate");
+            unouter(&mut value.expr)?;
+            aggregates.push(value.expr.clone().alias(&name));
+            let field = Arc::new(Field::new(&name, value.data_type.clone(), true));
+            Ok(value.like(Expr::OuterReferenceColumn(field, Column::new_unqualified(name))))
+        });
+        self.outer_aggregates = Some(aggregates);
+        reference.transpose()
+    }
+
     pub(super) fn scalar_subquery(&mut self, query: &ast::Query, names: Names) -> Result<Typed> {
-        let relation = self.within(names.columns, |analyzer| analyzer.query(query))?;
+        let relation = self.subquery_in(query, names)?;
         match &relation.columns[..] {
             [only] => Ok(only.value().like(Expr::ScalarSubquery(subquery(relation.plan.clone())))),
             columns => Err(SqlError::mistyped(format!(
@@ -71,13 +102,13 @@ impl Analyzer<'_> {
     }
 
     pub(super) fn exists(&mut self, query: &ast::Query, names: Names) -> Result<Typed> {
-        let relation = self.within(names.columns, |analyzer| analyzer.query(query))?;
+        let relation = self.subquery_in(query, names)?;
         Ok(Typed::boolean(Expr::Exists(Exists::new(subquery(relation.plan), false))))
     }
 
     pub(super) fn in_subquery(&mut self, value: &ast::Expr, query: &ast::Query, names: Names) -> Result<Typed> {
         let values = self.members(value, names)?;
-        let relation = self.within(names.columns, |analyzer| analyzer.query(query))?;
+        let relation = self.subquery_in(query, names)?;
         if values.len() != relation.columns.len() {
             return Err(SqlError::mistyped(format!(
                 "`in` has {} values on its left, and {} columns in its subquery",
@@ -205,7 +236,7 @@ impl Analyzer<'_> {
                 if let LogicalPlan::Projection(select) = &**subquery
                     && matches!(&*select.input, LogicalPlan::Aggregate(whole) if whole.group_expr.is_empty())
                 {
-                    let name = self.fresh("value");
+                    let name = self.fresh(VALUE);
                     let row = nodes::project((**subquery).clone(), vec![value.expr.alias(&name)])?;
                     *plan = self.dependent_join(plan.clone(), row, JoinType::Inner, None)?;
                     return Ok(nodes::column(name));
@@ -235,7 +266,7 @@ impl Analyzer<'_> {
         rows: LogicalPlan,
         aggregates: [Expr; N],
     ) -> Result<[Expr; N]> {
-        let names: [String; N] = std::array::from_fn(|_| self.fresh("value"));
+        let names: [String; N] = std::array::from_fn(|_| self.fresh(VALUE));
         let row = nodes::aggregate(
             rows,
             Vec::new(),
@@ -255,7 +286,7 @@ impl Analyzer<'_> {
         *plan = self.join_subqueries(plan.clone(), &mut [&mut test.expr])?;
         *plan = self.windows(plan.clone(), &mut [&mut test.expr])?;
         let values = unpacked(&test, plan)?;
-        let names = values.iter().map(|_| self.fresh("sought")).collect_vec();
+        let names = values.iter().map(|_| self.fresh(SOUGHT)).collect_vec();
         *plan =
             nodes::extend(plan.clone(), values.iter().zip(&names).map(|(value, name)| value.expr.clone().alias(name)))?;
         let sought = values.iter().zip(&names).map(|(value, name)| {

@@ -7,9 +7,11 @@ use datafusion::logical_expr::{Expr, LogicalPlan, WindowFrame, WindowFrameBound,
 
 use super::names::{Names, same};
 use super::{Analyzer, nodes};
+use crate::cast::narrowed;
 use crate::error::{ErrorKind, Result, SqlError};
 use crate::functions::apply;
 use crate::functions::window::Over;
+use crate::kernel::{Nulls, fault};
 use crate::syntax::ast::{self, Bound, Window};
 use crate::time::DAY;
 use crate::typed::Typed;
@@ -45,8 +47,10 @@ impl Analyzer<'_> {
         if !frame.as_deref().is_none_or(fits) {
             return Err(misplaced(format!("`{name}` takes no frame")).help("leave out `rows …` or `range …`"));
         }
-        let partition = partition.iter().map(|key| Ok(one_zero(self.key(key, names)?)?.expr)).collect::<Result<_>>()?;
-        let keys = order.iter().map(|key| one_zero(self.key(&key.value, names)?)).collect::<Result<Vec<_>>>()?;
+        let partition =
+            partition.iter().map(|key| Ok(self.key(key, names)?.with_one_zero().expr)).collect::<Result<_>>()?;
+        let keys =
+            order.iter().map(|key| Ok(self.key(&key.value, names)?.with_one_zero())).collect::<Result<Vec<_>>>()?;
         let sort =
             |(key, order): (&Typed, &ast::Order)| Sort::new(key.expr.clone(), order.ascending, order.nulls_first);
         let mut order: Vec<_> = keys.iter().zip(order).map(sort).collect();
@@ -61,7 +65,8 @@ impl Analyzer<'_> {
         if frame.units == WindowFrameUnits::Range && keys.iter().any(is_odd) && !has_offset {
             frame = WindowFrame::new_bounds(WindowFrameUnits::Groups, frame.start_bound, frame.end_bound);
         }
-        Ok(Over { partition, order, frame, ignore_nulls: call.ignore_nulls == Some(true) })
+        let first_key = keys.first().map(|key| key.data_type.clone());
+        Ok(Over { partition, order, first_key, frame, ignore_nulls: call.ignore_nulls == Some(true) })
     }
 
     fn frame(&mut self, frame: Option<&ast::Frame>, keys: &[Typed], order: &mut [Sort]) -> Result<WindowFrame> {
@@ -93,6 +98,9 @@ impl Analyzer<'_> {
         let ((start, from), (end, to)) = (bound(&frame.start)?, bound(&frame.end)?);
         if from > to || from == f64::INFINITY || to == f64::NEG_INFINITY {
             return Err(SqlError::syntax("this window frame ends before it starts"));
+        }
+        if let ([key], [sort], false) = (keys, order, frame.rows) {
+            sort.expr = within_reach(key, sort, [&start, &end]).unwrap_or_else(|| sort.expr.clone());
         }
         Ok(WindowFrame::new_bounds(
             if frame.rows { WindowFrameUnits::Rows } else { WindowFrameUnits::Range },
@@ -133,9 +141,37 @@ impl Analyzer<'_> {
     }
 }
 
-/// Turns -0.0 into 0.0, which a window would otherwise tell apart.
-fn one_zero(key: Typed) -> Result<Typed> {
-    if key.data_type.is_floating() { apply("+", [Typed::literal(0).cast(&key.data_type), key]) } else { Ok(key) }
+/// An integer key that fails where an end of its frame overflows. DataFusion would stop at the last integer.
+fn within_reach(key: &Typed, sort: &Sort, ends: [&WindowFrameBound; 2]) -> Option<Expr> {
+    let offset = |end: &WindowFrameBound| match end {
+        WindowFrameBound::Preceding(ScalarValue::Int64(Some(size))) => {
+            if sort.asc {
+                -size
+            } else {
+                *size
+            }
+        }
+        WindowFrameBound::Following(ScalarValue::Int64(Some(size))) => {
+            if sort.asc {
+                *size
+            } else {
+                -size
+            }
+        }
+        _ => 0,
+    };
+    let offsets = Some(ends.map(offset)).filter(|offsets| key.data_type.is_integer() && *offsets != [0, 0])?;
+    let args = [key.clone()].into_iter().chain(offsets.map(Typed::literal));
+    let checked = Typed::kernel("within_reach", args, DataType::Int64, Nulls::Passed, |args| {
+        args.map(|(key, start, end): (i64, i64, i64)| {
+            let fits = |offset: &i64| narrowed(i128::from(key) + i128::from(*offset), args.data_type(0)).is_some();
+            match [start, end].into_iter().find(|offset| !fits(offset)) {
+                Some(offset) => Err(fault!("overflow: a window's range of {offset} from {key} does not fit its type")),
+                None => Ok(key),
+            }
+        })
+    });
+    Some(checked.expr)
 }
 
 fn rough_size(offset: &Typed) -> Option<f64> {

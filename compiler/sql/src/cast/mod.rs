@@ -12,7 +12,7 @@ use datafusion::arrow::datatypes::Decimal256Type;
 use datafusion::error::Result;
 use datafusion::logical_expr::Expr;
 
-use crate::functions::variant;
+use crate::functions::{calendar, variant};
 use crate::kernel::{Args, Input, Output, fault, nested};
 use crate::time::{self, SECOND, parse};
 use crate::typed::Typed;
@@ -57,6 +57,16 @@ pub(crate) fn convert(values: &ArrayRef, to: &DataType, lenient: bool) -> Result
             Err(fault!("a {} cannot be cast to {}", type_name(from), type_name(to)))
         }
         _ if types::is_variant(to) => variant::wrap(values),
+        (Utf8, _) if *to == types::CALENDAR => calendar::from_text(&cast.0),
+        _ if let Some(units) = types::held_units(to) => {
+            let amounts = if *from == Utf8 { values.clone() } else { nested::field(values, 0)? };
+            let cast = Cast(Args::new(vec![amounts], values.len(), units.data_type(), lenient));
+            let amounts = match from {
+                Utf8 => cast.checked(|text: &str| time::interval::parse(text, units)),
+                _ => cast.0.map(|amount: i64| units.truncated(amount)),
+            };
+            nested::wrapped(to, amounts?)
+        }
         (Utf8, _) => cast.parsed(),
         (List(_) | Map(..) | Struct(_), _) => cast.partwise(),
         (Date32, _) => cast.checked(|days: i32| time::midnight(days).ok()),
@@ -166,6 +176,8 @@ impl Cast {
                 decimal => decimal.filter(|decimal| number::fits(*decimal, (*precision).into())).map(Some),
             }),
             to @ Timestamp(..) => self.checked(|seconds: f64| whole(seconds * 1e6, to)),
+            // The largest bigint is no double, and Spark takes the double that is nearest to it.
+            Int64 => self.checked(|value: f64| whole(value, &Int64).or((value == i64::MAX as f64).then_some(i64::MAX))),
             to => self.checked(|value: f64| whole(value, to)),
         }
     }

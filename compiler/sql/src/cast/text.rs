@@ -1,6 +1,5 @@
 //! Spark's text for a value of any type: what `cast(x as string)` gives, and so what hashed keys are made of.
 
-use chrono::{Datelike, NaiveDate};
 use datafusion::arrow::array::{Array, ArrayRef, AsArray};
 use datafusion::arrow::datatypes::*;
 use datafusion::error::Result;
@@ -37,7 +36,7 @@ pub fn column(args: &Args) -> Result<ArrayRef> {
             Ok(())
         }),
         DataType::Date32 => args.write(|days: i32, text| {
-            write_date(time::date(days)?, text);
+            write_date(days, text)?;
             Ok(())
         }),
         DataType::Timestamp(..) => args.write(write_timestamp),
@@ -66,7 +65,7 @@ pub fn write(array: &dyn Array, row: usize, text: &mut String) -> Result<()> {
         DataType::Float64 => write_float(value!(Float64Type), text),
         DataType::Decimal128(_, scale) => write_decimal(value!(Decimal128Type), i32::from(*scale), text),
         DataType::Decimal256(..) => text.push_str(&array.as_primitive::<Decimal256Type>().value_as_string(row)),
-        DataType::Date32 => write_date(time::date(value!(Date32Type))?, text),
+        DataType::Date32 => write_date(value!(Date32Type), text)?,
         DataType::Timestamp(TimeUnit::Microsecond, _) => write_timestamp(value!(TimestampMicrosecondType), text)?,
         DataType::Duration(TimeUnit::Microsecond) => write_interval(array, value!(DurationMicrosecondType), text),
         DataType::Interval(IntervalUnit::YearMonth) => {
@@ -74,6 +73,12 @@ pub fn write(array: &dyn Array, row: usize, text: &mut String) -> Result<()> {
         }
         DataType::Interval(IntervalUnit::MonthDayNano) => write_calendar(value!(IntervalMonthDayNanoType), text),
         variant if types::is_variant(variant) => write(array.as_struct().column(0), row, text)?,
+        held if let Some(units) = types::held_units(held) => {
+            let amounts = array.as_struct().column(0);
+            let months = amounts.as_primitive_opt::<IntervalYearMonthType>().map(|months| months.value(row).into());
+            let amount = months.unwrap_or_else(|| amounts.as_primitive::<DurationMicrosecondType>().value(row));
+            text.push_str(&units.text(amount));
+        }
         DataType::List(_) => {
             let elements = array.as_list::<i32>().value(row);
             write_all(['[', ']'], 0..elements.len(), text, |place, text| write(&elements, place, text))?;
@@ -109,21 +114,23 @@ fn write_all<T>(
     Ok(())
 }
 
-fn write_date(date: NaiveDate, text: &mut String) {
-    match date.year() {
+fn write_date(days: i32, text: &mut String) -> Result<()> {
+    let (year, month, day) = time::year_month_day(days)?;
+    match year {
         ..0 => text.push('-'),
         0..=9999 => {}
         _ => text.push('+'),
     }
-    write_padded(date.year().unsigned_abs(), 4, text);
-    for part in [date.month(), date.day()] {
+    write_padded(year.unsigned_abs(), 4, text);
+    for part in [month, day] {
         text.push('-');
         write_padded(part, 2, text);
     }
+    Ok(())
 }
 
 fn write_timestamp(micros: i64, text: &mut String) -> Result<()> {
-    write_date(time::date(time::day_of(micros))?, text);
+    write_date(time::day_of(micros), text)?;
     let clock = micros.rem_euclid(DAY);
     for (mark, part) in [(' ', clock / HOUR), (':', clock % HOUR / MINUTE), (':', clock % MINUTE / SECOND)] {
         text.push(mark);
@@ -153,7 +160,8 @@ fn write_calendar(interval: IntervalMonthDayNano, text: &mut String) {
     let mut parts: Vec<_> =
         whole.iter().filter(|part| part.0 != 0).map(|(count, unit)| format!("{count} {unit}")).collect();
     if micros % MINUTE != 0 || parts.is_empty() {
-        parts.push(format!("{} seconds", (micros % MINUTE) as f64 / 1e6));
+        let seconds = super::number::decimal_text((micros % MINUTE).into(), 6);
+        parts.push(format!("{} seconds", seconds.trim_end_matches('0').trim_end_matches('.')));
     }
     text.push_str(&parts.join(" "));
 }

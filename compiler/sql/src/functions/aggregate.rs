@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, AsArray};
 use datafusion::arrow::datatypes::DataType::{self, *};
-use datafusion::arrow::datatypes::Float64Type;
+use datafusion::arrow::datatypes::{Float64Type, Int64Type};
 use datafusion::error::Result as Computed;
 use datafusion::functions_aggregate::{array_agg, bit_and_or_xor as bits, count, first_last, min_max, sum};
 use datafusion::functions_window::nth_value;
 use datafusion::logical_expr::expr::{AggregateFunction, NullTreatment, Sort};
-use datafusion::logical_expr::{AggregateUDF, Expr, Operator, lit};
+use datafusion::logical_expr::{AggregateUDF, Expr, Operator};
 
 use super::Form::Aggregate;
 use super::arithmetic::{self, Operation};
@@ -19,6 +19,7 @@ use super::window::Over;
 use super::{Call, Function, apply, interval, structure};
 use crate::error::{Result, SqlError};
 use crate::kernel::{Args, Compute, Nulls, nested};
+use crate::time::interval::Units;
 use crate::typed::{Typed, choice, connect};
 use crate::types::{self, coerce};
 
@@ -38,22 +39,41 @@ pub const FUNCTIONS: &[Function] = &[
     Function("max(value)", Aggregate(|call, group| extreme(call, group, true))),
     Function("bool_and or every(boolean) -> boolean?", Aggregate(|call, group| extreme(call, group, false))),
     Function("bool_or or any or some(boolean) -> boolean?", Aggregate(|call, group| extreme(call, group, true))),
-    Function("min_by(value, order)", Aggregate(|call, group| extreme_by(call, group, false))),
-    Function("max_by(value, order)", Aggregate(|call, group| extreme_by(call, group, true))),
+    Function("min_by(value, order, [int])", Aggregate(|call, group| extreme_by(call, group, false))),
+    Function("max_by(value, order, [int])", Aggregate(|call, group| extreme_by(call, group, true))),
     Function(
         "first or first_value or any_value(value, [boolean = false])",
         Aggregate(|call, group| end(call, group, true)),
     ),
     Function("last or last_value(value, [boolean = false])", Aggregate(|call, group| end(call, group, false))),
-    Function("bit_and(integer)", Aggregate(|call, group| bitwise(call, group, bits::bit_and_udaf()))),
-    Function("bit_or(integer)", Aggregate(|call, group| bitwise(call, group, bits::bit_or_udaf()))),
-    Function("bit_xor(integer)", Aggregate(|call, group| bitwise(call, group, bits::bit_xor_udaf()))),
-    Function("collect_list or array_agg(value)", Aggregate(|call, group| Ok(group.collect(call.args[0].clone())))),
+    Function(
+        "bit_and(integer)",
+        Aggregate(|call, group| bitwise(call, group, bits::bit_and_udaf(), |args| folded(args, |a, b| a & b))),
+    ),
+    Function(
+        "bit_or(integer)",
+        Aggregate(|call, group| bitwise(call, group, bits::bit_or_udaf(), |args| folded(args, |a, b| a | b))),
+    ),
+    Function(
+        "bit_xor(integer)",
+        Aggregate(|call, group| bitwise(call, group, bits::bit_xor_udaf(), |args| folded(args, |a, b| a ^ b))),
+    ),
+    Function(
+        "collect_list or array_agg(value)",
+        Aggregate(|call, group| Ok(group.collect(call.args[0].clone().held()))),
+    ),
     Function(
         "collect_set(value)",
-        Aggregate(|call, group| Ok(Group { distinct: true, ..group }.collect(call.args[0].clone().ordered()?))),
+        Aggregate(|call, group| Ok(Group { distinct: true, ..group }.collect(call.args[0].clone().ordered()?.held()))),
     ),
-    Function("listagg or string_agg(string, [string = '']) -> string?", Aggregate(listagg)),
+    Function(
+        "collect_union(array)",
+        Aggregate(|call, group| {
+            let all = apply("flatten", [group.collect(call.args[0].clone())])?;
+            ["array_compact", "array_distinct", "sort_array"].iter().try_fold(all, |all, step| apply(step, [all]))
+        }),
+    ),
+    Function("listagg or string_agg(value, [separator = null])", Aggregate(super::listagg::plan)),
     Function(
         "approx_count_distinct(value, [error]) -> bigint",
         Aggregate(|call, group| Ok(Group { distinct: true, ..group }.count(vec![call.args[0].clone()]))),
@@ -110,10 +130,11 @@ impl Group {
             return Typed::kernel("size", [set], Int64, Nulls::Passed, |args| args.map(|span: Span| span.len() as i64));
         }
         let counted = if values.len() == 1 {
-            values.remove(0).expr
+            let value = values.remove(0);
+            if self.distinct { value.with_one_zero() } else { value }.expr
         } else {
             let whole = connect(Operator::And, values.iter().map(|value| value.expr.clone().is_not_null()));
-            let row = structure::numbered(values);
+            let row = structure::numbered(values).with_one_zero();
             Expr::Case(datafusion::logical_expr::Case::new(None, vec![(whole.into(), row.expr.into())], None))
         };
         self.call(count::count_udaf(), vec![counted], Int64)
@@ -180,23 +201,18 @@ fn total(value: Typed, group: &Group) -> Typed {
 fn summand(call: &Call) -> Result<Typed> {
     match &call.args[0] {
         value if value.data_type.is_numeric() => Ok(value.clone()),
-        value if matches!(value.data_type, Null | Utf8) => Ok(value.clone().cast(&Float64)),
+        value if matches!(value.data_type, Null | Utf8 | Timestamp(_, Some(_))) => Ok(value.clone().cast(&Float64)),
         value if value.data_type == Boolean => Err(call.mistyped().help("write count_if(…), or cast it to int")),
         _ => Err(call.mistyped()),
     }
 }
 
-/// Aggregates intervals as a number of months or seconds.
-fn of_intervals(call: &Call, aggregate: impl FnOnce(Call) -> Result<Typed>) -> Option<Result<Typed>> {
-    let (units, widest) = (call.args[0].interval_units()?, crate::time::interval::Units::widest(&call.data_type(0))?);
-    let counted = Call { name: call.name, args: vec![call.args[0].clone().with_units(None).cast(&Decimal128(20, 6))] };
-    let units = if call.name.ends_with("sum") { units } else { widest };
-    Some(aggregate(counted).and_then(|count| Ok(interval::cast_to(count, widest, false)?.with_units(Some(units)))))
-}
-
 fn sum(call: Call, group: &Group) -> Result<Typed> {
-    if let Some(total) = of_intervals(&call, |call| sum(call, group)) {
-        return total;
+    if let Some((units, widest)) = call.args[0].interval_units().zip(Units::widest(&call.data_type(0))) {
+        // Intervals are summed as a number of months or seconds.
+        let counted = call.args[0].clone().with_units(None).cast(&Decimal128(20, 6));
+        let total = sum(Call { name: call.name, args: vec![counted] }, group)?;
+        return Ok(interval::cast_to(total, widest, call.name == "try_sum")?.with_units(Some(units)));
     }
     let value = summand(&call)?;
     let returns = match value.data_type {
@@ -208,8 +224,9 @@ fn sum(call: Call, group: &Group) -> Result<Typed> {
 }
 
 pub fn average(call: Call, group: Group) -> Result<Typed> {
-    if let Some(mean) = of_intervals(&call, |call| average(call, group.clone())) {
-        return mean;
+    if call.args[0].interval_units().is_some() {
+        let name = if call.name == "try_avg" { "try_sum" } else { "sum" };
+        return apply("/", [sum(Call { name, args: call.args.clone() }, &group)?, group.count(call.args)]);
     }
     let (value, lenient) = (summand(&call)?, call.name == "try_avg");
     let (value, sum, count, returns) = match value.data_type {
@@ -247,11 +264,19 @@ fn extreme(call: Call, group: Group, greatest: bool) -> Result<Typed> {
     }
 }
 
-fn bitwise(call: Call, group: Group, function: Arc<AggregateUDF>) -> Result<Typed> {
-    if group.slides() {
-        return Err(SqlError::unsupported(format!("`{}` over a frame whose start moves", call.name)));
+fn bitwise(call: Call, group: Group, function: Arc<AggregateUDF>, of_array: Compute) -> Result<Typed> {
+    let [value] = call.take();
+    // DataFusion can neither take rows out of these, nor merge their distinct values across threads.
+    if group.slides() || group.distinct {
+        let (returns, all) = (value.data_type.clone(), group.collect(value.cast(&Int64)));
+        return Ok(Typed::kernel("fold_bits", [all, Typed::literal(function.name())], returns, Nulls::Maybe, of_array));
     }
-    Ok(group.same(function, &call.args[0]))
+    Ok(group.same(function, &value))
+}
+
+fn folded(args: &Args, merge: fn(i64, i64) -> i64) -> Computed<ArrayRef> {
+    let elements = args.elements(0);
+    args.map(|span: Span| elements.as_primitive::<Int64Type>().values()[span].iter().copied().reduce(merge))
 }
 
 fn flip(bits: i64) -> i64 {
@@ -259,6 +284,9 @@ fn flip(bits: i64) -> i64 {
 }
 
 fn extreme_by(call: Call, group: Group, greatest: bool) -> Result<Typed> {
+    if call.args.len() == 3 {
+        return extremes_by(call, group, greatest);
+    }
     let [value, order] = call.take();
     let ranked = order.clone().ordered()?.expr.is_not_null();
     if group.over.is_none() {
@@ -283,7 +311,8 @@ fn extreme_by(call: Call, group: Group, greatest: bool) -> Result<Typed> {
                 span.rev().min_by_key(|place| order.key(*place))
             })
         })
-    }))
+    })
+    .with_units(value.units))
 }
 
 fn end(call: Call, group: Group, first: bool) -> Result<Typed> {
@@ -305,38 +334,32 @@ fn end(call: Call, group: Group, first: bool) -> Result<Typed> {
     }
 }
 
-fn listagg(call: Call, group: Group) -> Result<Typed> {
-    let [text, separator] = call.take();
-    let separator = apply("coalesce", [separator, Typed::literal("")])?;
-    separator.constant_text("the separator")?;
-    let mut args =
-        vec![structure::numbered([text].into_iter().chain(group.order.iter().map(|(key, _)| key.clone())).collect())];
-    args[0] = group.collect(args[0].clone());
-    args.push(separator);
-    args.extend(
-        group.order.iter().flat_map(|(_, sort)| [sort.asc, sort.nulls_first]).map(|flag| Typed::boolean(lit(flag))),
+/// The values of the `count` greatest or least rows, from the extreme inward.
+fn extremes_by(call: Call, group: Group, greatest: bool) -> Result<Typed> {
+    let [value, order, count] = call.take();
+    let count = Some(count.constant_int("the number of values")?).filter(|count| (1..=100_000).contains(count));
+    let count = count.ok_or_else(|| SqlError::mistyped("the number of values is from 1 to 100000"))?;
+    let value = value.held();
+    let returns = types::array(value.data_type.clone());
+    let pairs = group.collect(structure::numbered(vec![order.ordered()?, value]));
+    let best = Typed::kernel(
+        "best_by",
+        [pairs, Typed::literal(greatest), Typed::literal(count)],
+        returns,
+        Nulls::Maybe,
+        |args| {
+            let order = Elements::new(nested::field(&args.elements(0), 0)?)?;
+            let (lengths, places) = args.chosen(|(span, greatest, count): (Span, bool, i64), places| {
+                places.extend(order.sorted(span).into_iter().map(Some));
+                if greatest {
+                    places.reverse();
+                }
+                places.truncate(count as usize);
+                Ok(())
+            })?;
+            let lengths: Vec<_> = lengths.into_iter().map(|length| length.filter(|length| *length > 0)).collect();
+            nested::assemble(&args.returns, &lengths, nested::pick(&nested::field(&args.elements(0), 1)?, places)?)
+        },
     );
-    Ok(Typed::kernel("listagg", args, Utf8, Nulls::Maybe, join_in_order))
-}
-
-/// The arguments are structs of a text and its sort keys, the separator, and two flags for each key.
-fn join_in_order(args: &Args) -> Computed<ArrayRef> {
-    use datafusion::arrow::array::Array;
-    let (rows, texts) = (args.elements(0), nested::field(&args.elements(0), 0)?);
-    let keys = (1..args.len() / 2).map(|key| {
-        Ok((
-            Elements::new(nested::field(&rows, key)?)?,
-            args.reader::<(bool, bool)>(2 * key)?(0).unwrap_or((true, true)),
-        ))
-    });
-    let keys = keys.collect::<Computed<Vec<_>>>()?;
-    args.map(|(span, separator): (Span, &str)| {
-        let mut places: Vec<_> = span.filter(|place| texts.is_valid(*place)).collect();
-        for (key, (ascending, nulls_first)) in keys.iter().rev() {
-            places.sort_by(|a, b| if *ascending { key.key(*a).cmp(key.key(*b)) } else { key.key(*b).cmp(key.key(*a)) });
-            places.sort_by_key(|place| key.is_null(*place) != *nulls_first);
-        }
-        let parts: Vec<_> = places.iter().map(|place| texts.as_string::<i32>().value(*place)).collect();
-        (!parts.is_empty()).then(|| parts.join(separator))
-    })
+    Ok(best)
 }

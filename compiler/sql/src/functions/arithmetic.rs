@@ -36,7 +36,13 @@ pub const FUNCTIONS: &[Function] = &[
     Function("try_multiply(a, b)", Built(|call| plan(call.name, Operation::Multiply, call))),
     Function("try_divide(a, b)", Built(|call| plan(call.name, Operation::Divide, call))),
     Function("try_mod(a, b)", Built(|call| plan(call.name, Operation::Remainder, call))),
-    Function("negative(value)", Built(|call| signed(call, |args| with_sign(args, |_| true)))),
+    Function(
+        "negative(value)",
+        Built(|call| match call.data_type(0) {
+            types::CALENDAR => call.kernel(types::CALENDAR, super::calendar::negative),
+            _ => signed(call, |args| with_sign(args, |_| true)),
+        }),
+    ),
     Function("positive(value)", Built(|call| signed(call, |args| args.array(0)))),
     Function("abs(value)", Built(|call| signed(call, |args| with_sign(args, |negative| negative)))),
 ];
@@ -63,7 +69,7 @@ fn bitwise(call: Call, compute: Compute) -> Result<Typed> {
 fn signed(call: Call, compute: Compute) -> Result<Typed> {
     let call = if matches!(call.data_type(0), Null | Utf8) { call.cast(0, &Float64)? } else { call };
     let (returns, units) = (call.data_type(0), call.args[0].interval_units());
-    if !returns.is_numeric() && units.is_none() {
+    if !returns.is_numeric() && units.is_none() && (call.name, &returns) != ("positive", &types::CALENDAR) {
         return Err(call.mistyped());
     }
     Ok(call.kernel(returns, compute)?.with_units(units))

@@ -84,8 +84,9 @@ fn alike(call: Call) -> Result<Call> {
 }
 
 /// Brings an array's elements and the last argument to one type.
-fn with_element(call: Call) -> Result<Call> {
+fn with_element(mut call: Call) -> Result<Call> {
     let last = call.args.len() - 1;
+    call.args[last] = call.args[last].clone().held();
     let element = Typed::null(&element_type(&call.args[0]));
     if (element.data_type == Utf8) != (call.data_type(last) == Utf8)
         && element.data_type != Null
@@ -102,8 +103,9 @@ fn search(call: Call) -> Result<Call> {
 }
 
 pub fn of(values: Vec<Typed>) -> Result<Typed> {
+    let values: Vec<_> = unify(values)?.into_iter().map(Typed::held).collect();
     let returns = array(common_type(&values)?);
-    Ok(Typed::kernel("array", unify(values)?, returns, Nulls::Never, |args| {
+    Ok(Typed::kernel("array", values, returns, Nulls::Never, |args| {
         let lengths = vec![Some(args.len()); args.rows];
         nested::assemble(&args.returns, &lengths, interleave(args, 0..args.len(), types::element_of(&args.returns))?)
     }))
@@ -128,7 +130,8 @@ pub fn limit(length: u128) -> Computed<usize> {
     allowed.ok_or_else(|| fault!("an array of {length} elements is past the limit of {MAX_ELEMENTS}"))
 }
 
-fn repeat(call: Call) -> Result<Typed> {
+fn repeat(mut call: Call) -> Result<Typed> {
+    call.args[0] = call.args[0].clone().held();
     let returns = array(call.data_type(0));
     call.kernel(returns, |args| {
         args.gather(args.raw(0).0, |(value, count): (Option<usize>, i64), places| {

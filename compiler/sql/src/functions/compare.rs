@@ -138,14 +138,18 @@ fn as_decimal(value: Typed) -> Typed {
 }
 
 /// A struct's type under the field names of another.
-fn by_position(data_type: &DataType, names: &DataType) -> DataType {
+pub fn by_position(data_type: &DataType, names: &DataType) -> DataType {
     match (data_type, names) {
-        (DataType::Struct(fields), DataType::Struct(names)) if fields.len() == names.len() => crate::types::structure(
-            fields
-                .iter()
-                .zip(names)
-                .map(|(field, name)| (name.name(), by_position(field.data_type(), name.data_type()))),
-        ),
+        (DataType::Struct(fields), DataType::Struct(names))
+            if fields.len() == names.len() && crate::types::held_units(data_type).is_none() =>
+        {
+            crate::types::structure(
+                fields
+                    .iter()
+                    .zip(names)
+                    .map(|(field, name)| (name.name(), by_position(field.data_type(), name.data_type()))),
+            )
+        }
         _ => data_type.clone(),
     }
 }
@@ -174,9 +178,14 @@ fn between(call: Call) -> Result<Typed> {
 fn membership(call: Call) -> Result<Typed> {
     let mut list = call.args;
     let value = list.remove(0);
-    if value.data_type.is_nested() || value.data_type.is_floating() || value.data_type.is_null() {
+    let has_floats = std::iter::once(&value).chain(&list).any(|member| member.data_type.is_floating());
+    if value.data_type.is_nested() || has_floats || value.data_type.is_null() {
         return reusing(value, |value| {
-            let tests = list.into_iter().map(|member| compare(value.clone(), Operator::Eq, member));
+            // The optimiser may make a list of these again, in which -0.0 would not equal 0.0.
+            let tests = list.into_iter().map(|member| {
+                let (value, member) = comparable(value.clone(), member)?;
+                compare(value.with_one_zero(), Operator::Eq, member.with_one_zero())
+            });
             Ok(Typed::boolean(connect(Operator::Or, tests.collect::<Result<Vec<_>>>()?)))
         });
     }

@@ -61,7 +61,10 @@ pub const FUNCTIONS: &[Function] = &[
             choice(vec![condition.expr], vec![Typed::null(&Null), raise(vec![message])])
         }),
     ),
-    Function("typeof(value) -> string", Built(|call| Ok(Typed::literal(call.args[0].type_name().as_str())))),
+    Function(
+        "typeof(value) -> string",
+        Built(|call| Ok(Typed::literal(call.args[0].type_name().replace('`', "").as_str()))),
+    ),
     Function("string(value) -> string", Built(|call| cast(call, Utf8))),
     Function("boolean(value) -> boolean", Built(|call| cast(call, Boolean))),
     Function("tinyint(value) -> tinyint", Built(|call| cast(call, Int8))),

@@ -6,7 +6,8 @@ use datafusion::arrow::datatypes::DataType::{self, *};
 use datafusion::error::Result as Computed;
 
 use super::Form::{Built, Kernel};
-use super::{Call, Function, apply, interval};
+use super::{Call, Function, apply, calendar, interval};
+use crate::cast::number::decimal_text;
 use crate::error::{Result, SqlError};
 use crate::kernel::{Args, Compute, Memo, Nulls, Output, fault};
 use crate::time::zone::Zone;
@@ -25,9 +26,12 @@ pub const FUNCTIONS: &[Function] = &[
     Function("weekofyear(date) -> int", Kernel(|args| part(args, |date| date.iso_week().week() as i32))),
     Function("dayname(date) -> string", Kernel(|args| args.map(|day: i32| &DAY_NAMES[weekday(day) as usize][..3]))),
     Function("monthname(date) -> string", Kernel(|args| part(args, |date| &MONTH_NAMES[date.month0() as usize][..3]))),
-    Function("hour(timestamp) -> int", Kernel(|args| args.map(|at: i64| at.rem_euclid(DAY) / HOUR))),
-    Function("minute(timestamp) -> int", Kernel(|args| args.map(|at: i64| at.rem_euclid(HOUR) / MINUTE))),
-    Function("second(timestamp) -> int", Kernel(|args| args.map(|at: i64| at.rem_euclid(MINUTE) / SECOND))),
+    Function("hour(time) -> int", Built(|call| clock(call, |args| args.map(|at: i64| at.rem_euclid(DAY) / HOUR)))),
+    Function("minute(time) -> int", Built(|call| clock(call, |args| args.map(|at: i64| at.rem_euclid(HOUR) / MINUTE)))),
+    Function(
+        "second(time) -> int",
+        Built(|call| clock(call, |args| args.map(|at: i64| at.rem_euclid(MINUTE) / SECOND))),
+    ),
     Function("date_part or datepart or extract(field, source)", Built(extract)),
     Function("trunc(date, string) -> date?", Built(|call| truncation(call, 1, Date32, trunc))),
     Function(
@@ -35,31 +39,12 @@ pub const FUNCTIONS: &[Function] = &[
         Built(|call| truncation(call, 0, types::timestamp(), date_trunc)),
     ),
     Function("make_date(int, int, int) -> date", Kernel(|args| args.map(make_date))),
-    Function(
-        "make_timestamp(int, int, int, int, int, decimal(16,6), [string = 'UTC']) -> timestamp",
-        Kernel(make_timestamp),
-    ),
-    Function(
-        "try_make_timestamp(int, int, int, int, int, decimal(16,6), [string = 'UTC']) -> timestamp?",
-        Kernel(make_timestamp),
-    ),
-    Function(
-        "make_timestamp_ltz(int, int, int, int, int, decimal(16,6), [string = 'UTC']) -> timestamp",
-        Kernel(make_timestamp),
-    ),
-    Function(
-        "make_timestamp_ntz(int, int, int, int, int, decimal(16,6)) -> timestamp_ntz",
-        Built(|call| Ok(apply("make_timestamp", call.args)?.cast(&LOCAL_TIMESTAMP))),
-    ),
     Function("unix_date(date) -> int", Kernel(|args| args.map(|day: i32| day))),
     Function("date_from_unix_date(int) -> date", Kernel(|args| args.map(|day: i32| day))),
     Function("unix_seconds(timestamp) -> bigint", Kernel(|args| args.map(|at: i64| at.div_euclid(SECOND)))),
     Function("unix_millis(timestamp) -> bigint", Kernel(|args| args.map(|at: i64| at.div_euclid(1000)))),
     Function("unix_micros(timestamp) -> bigint", Kernel(|args| args.map(|at: i64| at))),
-    Function(
-        "timestamp_seconds(number) -> timestamp",
-        Built(|call| Ok(call.args[0].clone().cast(&types::timestamp()))),
-    ),
+    Function("timestamp_seconds(number) -> timestamp", Built(from_seconds)),
     Function(
         "timestamp_millis(integer) -> timestamp",
         Kernel(|args| {
@@ -77,6 +62,34 @@ fn part<O: Output>(args: &Args, part: impl Fn(NaiveDate) -> O) -> Computed<Array
     args.map(|day: i32| time::date(day).map(&part))
 }
 
+/// A part of the time of day, for which a string needs no date.
+fn clock(mut call: Call, compute: Compute) -> Result<Typed> {
+    if call.data_type(0) == Utf8 {
+        call.args[0] = Typed::kernel("with_date", call.args.clone(), Utf8, Nulls::Passed, |args| {
+            args.write(|text: &str, dated| {
+                let is_alone = text.split_once(':').is_some_and(|(hour, _)| hour.trim().len() <= "T23".len());
+                dated.extend([if is_alone { "1970-01-01 " } else { "" }, text.trim().trim_start_matches('T')]);
+                Ok(())
+            })
+        });
+    }
+    call.cast(0, &types::timestamp())?.kernel(Int32, compute)
+}
+
+fn from_seconds(call: Call) -> Result<Typed> {
+    if !matches!(call.data_type(0), Decimal128(_, 7..)) {
+        return Ok(call.args[0].clone().cast(&types::timestamp()));
+    }
+    call.kernel(types::timestamp(), |args| {
+        let scale = types::coerce::digits(args.data_type(0)).unwrap_or_default().1;
+        args.map(|seconds: i128| {
+            let unit = 10_i128.pow(scale as u32 - 6);
+            let micros = i64::try_from(seconds / unit).ok().filter(|_| seconds % unit == 0);
+            micros.ok_or_else(|| fault!("{} seconds do not fit in a timestamp", decimal_text(seconds, scale)))
+        })
+    })
+}
+
 /// From 0 for Monday.
 pub fn weekday(day: i32) -> i32 {
     (day % 7 + 3).rem_euclid(7)
@@ -84,6 +97,9 @@ pub fn weekday(day: i32) -> i32 {
 
 fn extract(call: Call) -> Result<Typed> {
     let [field, source] = call.take();
+    if field.constant().is_some_and(|field| field.is_null()) {
+        return Ok(Typed::null(&Float64));
+    }
     let field = field.constant_text("the field")?.to_lowercase();
     let function = match field.as_str() {
         "year" | "y" | "years" | "yr" | "yrs" => "year",
@@ -108,6 +124,7 @@ fn extract(call: Call) -> Result<Typed> {
     };
     match function {
         _ if source.interval_units().is_some() => interval::extract(function, source),
+        _ if source.data_type == types::CALENDAR => calendar::extract(function, source),
         "second" => kernel("second", &types::timestamp(), Decimal128(8, 6), |args| {
             args.map(|at: i64| i128::from(at.rem_euclid(MINUTE)))
         }),
@@ -179,26 +196,12 @@ fn date_trunc(args: &Args) -> Computed<ArrayRef> {
     })
 }
 
-fn make_date((year, month, day): (i32, i32, i32)) -> Computed<i32> {
-    let date = NaiveDate::from_ymd_opt(year, month as u32, day as u32);
-    date.map(time::days).ok_or_else(|| fault!("there is no date with year {year}, month {month} and day {day}"))
+pub fn make_date((year, month, day): (i32, i32, i32)) -> Computed<i32> {
+    let date = time::day_at(year, month as u32, day as u32);
+    date.ok_or_else(|| fault!("there is no date with year {year}, month {month} and day {day}"))
 }
 
-fn make_timestamp(args: &Args) -> Computed<ArrayRef> {
-    let mut memo = Memo::new();
-    args.map(|(year, month, day, hour, minute, micros, name): (i32, i32, i32, i64, i64, i128, &str)| {
-        if !(0..24).contains(&hour) || !(0..60).contains(&minute) || !(0..=MINUTE.into()).contains(&micros) {
-            return Err(fault!(
-                "there is no time with hour {hour}, minute {minute} and second {}",
-                micros as f64 / 1e6
-            ));
-        }
-        let local = time::midnight(make_date((year, month, day))?)? + hour * HOUR + minute * MINUTE + micros as i64;
-        to_utc(local, *memo.get(name, zone)?)
-    })
-}
-
-fn zone(name: &str) -> Computed<Zone> {
+pub fn zone(name: &str) -> Computed<Zone> {
     Zone::named(name)
         .ok_or_else(|| fault!("'{name}' is not a time zone; write a name such as 'Europe/Paris', or '+01:00'"))
 }
@@ -207,7 +210,7 @@ fn to_local(at: i64, zone: Zone) -> Computed<i64> {
     Ok(at + i64::from(zone.offset_at(time::datetime(at)?).local_minus_utc()) * SECOND)
 }
 
-fn to_utc(local: i64, zone: Zone) -> Computed<i64> {
+pub fn to_utc(local: i64, zone: Zone) -> Computed<i64> {
     Ok(local - i64::from(zone.offset_of(time::datetime(local)?).local_minus_utc()) * SECOND)
 }
 

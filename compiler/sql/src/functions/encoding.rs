@@ -66,14 +66,22 @@ fn to_binary((text, format): (&str, &str)) -> Computed<Vec<u8>> {
     let bytes = match format.to_lowercase().as_str() {
         "hex" => unhex(text),
         "utf-8" | "utf8" => Some(text.into()),
-        "base64" => BASE64.decode(text.split_whitespace().collect::<String>()).ok(),
+        "base64" => {
+            // Padding may be left out, but not cut short, and no space may follow its start.
+            let digits: String = text.split_whitespace().collect();
+            let is_whole =
+                text.split_once('=').is_none_or(|(_, rest)| matches!(rest, "" | "=") && digits.len().is_multiple_of(4));
+            BASE64.decode(digits).ok().filter(|_| is_whole)
+        }
         _ => return Err(fault!("to_binary knows 'hex', 'utf-8' and 'base64', not '{format}'")),
     };
     bytes.ok_or_else(|| fault!("'{text}' is not {format}"))
 }
 
 fn unknown_charset(name: &str) -> datafusion::error::DataFusionError {
-    fault!("'{name}' is not one of the character sets UTF-8, UTF-16, UTF-16BE, UTF-16LE, ISO-8859-1 and US-ASCII")
+    fault!(
+        "'{name}' is not one of the character sets UTF-8, UTF-16, UTF-16BE, UTF-16LE, UTF-32, ISO-8859-1 and US-ASCII"
+    )
 }
 
 fn encode((text, charset): (&str, &str)) -> Computed<Vec<u8>> {
@@ -87,6 +95,7 @@ fn encode((text, charset): (&str, &str)) -> Computed<Vec<u8>> {
             Some([0xfeff].into_iter().chain(text.encode_utf16()).flat_map(u16::to_be_bytes).collect())
         }
         "utf-16" | "utf-16be" => Some(text.encode_utf16().flat_map(u16::to_be_bytes).collect()),
+        "utf-32" => Some(text.chars().flat_map(|letter| u32::from(letter).to_be_bytes()).collect()),
         _ => return Err(unknown_charset(charset)),
     };
     bytes.ok_or_else(|| fault!("'{text}' cannot be written in {charset}"))
@@ -106,6 +115,8 @@ pub fn decode(call: Call) -> Result<Typed> {
                 ("utf-8", _) => String::from_utf8(bytes.into()).ok(),
                 ("us-ascii", _) => String::from_utf8(bytes.into()).ok().filter(|text| text.is_ascii()),
                 ("iso-8859-1", _) => Some(bytes.iter().copied().map(char::from).collect()),
+                ("utf-32", [0xff, 0xfe, 0, 0, rest @ ..]) => from_utf32(rest, u32::from_le_bytes),
+                ("utf-32", [0, 0, 0xfe, 0xff, rest @ ..] | rest) => from_utf32(rest, u32::from_be_bytes),
                 ("utf-16", [0xff, 0xfe, rest @ ..]) | ("utf-16le", rest) => wide(rest, u16::from_le_bytes),
                 ("utf-16", [0xfe, 0xff, rest @ ..]) | ("utf-16" | "utf-16be", rest) => wide(rest, u16::from_be_bytes),
                 _ => return Err(unknown_charset(charset)),
@@ -113,6 +124,11 @@ pub fn decode(call: Call) -> Result<Typed> {
             text.ok_or_else(|| fault!("the bytes {} are not {charset}", hex::encode_upper(bytes)))
         })
     })
+}
+
+fn from_utf32(bytes: &[u8], code: fn([u8; 4]) -> u32) -> Option<String> {
+    let (letters, []) = bytes.as_chunks::<4>() else { return None };
+    letters.iter().map(|letter| char::from_u32(code(*letter))).collect()
 }
 
 fn url_encode(text: &str, encoded: &mut String) -> Computed<()> {

@@ -7,7 +7,7 @@ use datafusion::arrow::datatypes::DataType::*;
 
 use super::Form::Generator;
 use super::array::{self, element_type};
-use super::{Call, Function, apply, json, structure};
+use super::{Call, Function, apply, json, structure, variant};
 use crate::error::{Result, SqlError};
 use crate::kernel::{List as Cells, Nulls};
 use crate::typed::Typed;
@@ -19,6 +19,8 @@ pub const FUNCTIONS: &[Function] = &[
     Function("posexplode_outer(collection)", Generator(explode)),
     Function("inline(array)", Generator(inline)),
     Function("inline_outer(array)", Generator(inline)),
+    Function("variant_explode(value)", Generator(variant_explode)),
+    Function("variant_explode_outer(value)", Generator(variant_explode)),
     Function("stack(int, value, ...)", Generator(stack)),
     Function("json_tuple(string, string, ...)", Generator(json_tuple)),
     Function("range(bigint, [bigint], [bigint], [partitions])", Generator(range)),
@@ -54,6 +56,10 @@ fn inline(call: Call) -> Result<Rows> {
         (field.name().clone(), structure::field_at(call.args[0].clone(), index))
     };
     Ok(Rows { columns: fields.iter().enumerate().map(column).collect() })
+}
+
+fn variant_explode(call: Call) -> Result<Rows> {
+    inline(Call { name: call.name, args: vec![variant::members(call)?] })
 }
 
 fn stack(call: Call) -> Result<Rows> {

@@ -1,13 +1,13 @@
 //! Intervals: making them, casting them, and arithmetic with them and with dates.
 
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, IntervalMonthDayNanoArray};
+use datafusion::arrow::array::{Array, ArrayRef, AsArray};
 use datafusion::arrow::datatypes::DataType::{self, *};
-use datafusion::arrow::datatypes::{IntervalMonthDayNano, IntervalMonthDayNanoType};
+use datafusion::arrow::datatypes::IntervalMonthDayNanoType;
 use datafusion::error::Result as Computed;
 
-use super::Form::Kernel;
+use super::Form::{Built, Kernel};
 use super::arithmetic::{self, Operation};
-use super::{Function, apply};
+use super::{Function, apply, calendar};
 use crate::cast::narrowed;
 use crate::error::{Result, SqlError};
 use crate::kernel::{Args, Compute, Nulls, fault};
@@ -31,7 +31,11 @@ pub const FUNCTIONS: &[Function] = &[
     ),
     Function(
         "make_interval([int = 0], [int = 0], [int = 0], [int = 0], [int = 0], [int = 0], [decimal(18,6) = 0])",
-        super::Form::Built(|call| call.kernel(CALENDAR, make_interval)),
+        Built(|call| call.kernel(CALENDAR, calendar::make)),
+    ),
+    Function(
+        "try_make_interval([int = 0], [int = 0], [int = 0], [int = 0], [int = 0], [int = 0], [decimal(18,6) = 0])",
+        Built(|call| call.kernel(CALENDAR, calendar::make)),
     ),
 ];
 
@@ -39,22 +43,18 @@ fn fitting(amount: i128, to: &DataType) -> Computed<i64> {
     narrowed(amount, to).ok_or_else(|| fault!("overflow: {amount} does not fit in {}", types::type_name(to)))
 }
 
-fn clock(hours: i128, minutes: i128, micros: i128) -> i128 {
+pub fn clock(hours: i128, minutes: i128, micros: i128) -> i128 {
     hours * i128::from(HOUR) + minutes * i128::from(MINUTE) + micros
 }
 
-fn make_interval(args: &Args) -> Computed<ArrayRef> {
-    let read = args.reader::<(i128, i128, i128, i128, i128, i128, i128)>(0)?;
-    let intervals = (0..args.rows).map(|row| {
-        let Some((years, months, weeks, days, hours, minutes, micros)) = read(row) else { return Ok(None) };
-        let (months, days) = (fitting(years * 12 + months, &Int32)?, fitting(weeks * 7 + days, &Int32)?);
-        Ok(Some(IntervalMonthDayNano::new(
-            months as i32,
-            days as i32,
-            fitting(clock(hours, minutes, micros) * 1000, &Int64)?,
-        )))
-    });
-    Ok(std::sync::Arc::new(intervals.collect::<Computed<IntervalMonthDayNanoArray>>()?))
+/// An interval's months or microseconds.
+pub fn as_double(value: Typed) -> Typed {
+    Typed::kernel("interval_amount", [value], Float64, Nulls::Passed, |args| args.map(|amount: i64| amount as f64))
+}
+
+/// The interval of so many months or microseconds, without any fraction.
+pub fn from_double(amount: Typed, to: DataType) -> Typed {
+    Typed::kernel("amount_as_interval", [amount], to, Nulls::Passed, |args| args.map(|amount: f64| amount as i64))
 }
 
 fn with_units(name: &'static str, value: Typed, units: Units, returns: DataType, compute: Compute) -> Typed {
@@ -92,8 +92,8 @@ pub fn cast_to(value: Typed, units: Units, lenient: bool) -> Result<Typed> {
             })
         }),
         from if *from == to => with_units(name, value, units, to, |args| {
-            let last = units_of(args)?.last;
-            args.map(|amount: i64| if last == Unit::Second { amount } else { amount - amount % last.size() })
+            let units = units_of(args)?;
+            args.map(|amount: i64| units.truncated(amount))
         }),
         from if coerce::digits(from).is_some() => with_units(name, value.cast(&Decimal128(38, 6)), units, to, |args| {
             let size = i128::from(units_of(args)?.last.size());
@@ -142,7 +142,12 @@ pub fn arithmetic(name: &'static str, operation: Operation, left: Typed, right: 
     let kernel = |args: [Typed; 2], returns, compute| Typed::kernel(name, args, returns, Nulls::Passed, compute);
     let (counted, other_counted) = (left.interval_units(), right.interval_units());
     let scales = |by: &DataType| by.is_numeric() || matches!(by, Null | Utf8);
+    if let Some(result) = calendar::arithmetic(name, operation, &left, &right) {
+        return Ok(Some(result));
+    }
     Ok(Some(match operation {
+        Add | Subtract if a == Null && other_counted.is_some() => Typed::null(&b).with_units(other_counted),
+        Add if a == Null && types::is_datetime(&b) => return arithmetic(name, operation, right, left),
         Add | Subtract if counted.is_some() && (a == b || b == Null) => {
             let units = counted.map(|units| units.merge(other_counted.unwrap_or(units)));
             kernel([left, right.cast(&a)], a, arithmetic::kernel(operation)).with_units(units)

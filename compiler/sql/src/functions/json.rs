@@ -2,7 +2,6 @@
 
 use datafusion::arrow::array::{Array, ArrayRef, AsArray};
 use datafusion::arrow::datatypes::DataType::*;
-use datafusion::common::ScalarValue;
 use datafusion::error::Result as Computed;
 use itertools::Itertools;
 
@@ -21,7 +20,7 @@ pub const FUNCTIONS: &[Function] =
         Function("get_json_object(string, string) -> string?", Kernel(get)),
         Function("from_json(string, schema, [options])", Built(from_json)),
         Function("to_json(value, [options]) -> string", Built(to_json)),
-        Function("schema_of_json(string) -> string", Built(schema_of)),
+        Function("schema_of_json(string, [options]) -> string", Built(super::json_schema::of_json)),
         Function(
             "json_array_length(string) -> int?",
             Kernel(|args| {
@@ -114,14 +113,9 @@ pub fn member(json: Typed, name: Typed) -> Typed {
 /// The options as four literals: whether to keep nulls, whether to fail, and the two patterns.
 fn options(map: Option<&Typed>) -> Result<[Typed; 4]> {
     let mut literals = [Typed::literal(false), Typed::literal(false), Typed::null(&Utf8), Typed::null(&Utf8)];
-    let Some(map) = map else { return Ok(literals) };
-    let constant = map.constant().filter(|_| map.data_type == types::map(Utf8, Utf8));
-    let Some(ScalarValue::Map(map)) = constant else {
-        return Err(SqlError::mistyped("the options must be a constant map of strings"));
-    };
-    for (name, value) in map.keys().as_string::<i32>().iter().flatten().zip(map.values().as_string::<i32>()) {
-        let value = value.unwrap_or("");
-        match (name.to_lowercase().as_str(), value.to_lowercase().as_str()) {
+    for (name, value) in &super::options::pairs(map)? {
+        let value = value.as_str();
+        match (name.as_str(), value.to_lowercase().as_str()) {
             ("ignorenullfields", flag @ ("true" | "false")) => literals[0] = Typed::literal(flag == "false"),
             ("mode", mode @ ("permissive" | "failfast")) => literals[1] = Typed::literal(mode == "failfast"),
             ("timezone", "utc") | ("multiline", _) => {}
@@ -214,38 +208,5 @@ fn lost(json: &Json, typed: &dyn Array, row: usize) -> bool {
             items.iter().enumerate().any(|(place, item)| lost(item, &typed.as_list::<i32>().value(row), place))
         }
         _ => false,
-    }
-}
-
-fn schema_of(call: Call) -> Result<Typed> {
-    let text = call.args[0].constant_text("the JSON")?;
-    let json = Json::parse(&text).ok_or_else(|| SqlError::mistyped("this is not JSON"))?;
-    Ok(Typed::literal(inferred(&[&json]).as_str()))
-}
-
-/// The type that holds all these values.
-fn inferred(values: &[&Json]) -> String {
-    let values: Vec<_> = values.iter().filter(|json| !json.is_null()).collect();
-    let all = |test: fn(&Value) -> bool| !values.is_empty() && values.iter().all(|json| test(&json.value));
-    if all(|value| matches!(value, Value::Object(_))) {
-        let members =
-            values.iter().flat_map(|json| json.members()).map(|(name, member)| (name, member)).into_group_map();
-        let fields = members.iter().sorted_by_key(|(name, _)| *name);
-        format!(
-            "STRUCT<{}>",
-            fields.map(|(name, values)| format!("{}: {}", types::quoted(name), inferred(values))).join(", ")
-        )
-    } else if all(|value| matches!(value, Value::Array(_))) {
-        let items = values.iter().flat_map(|json| if let Value::Array(items) = &json.value { &items[..] } else { &[] });
-        format!("ARRAY<{}>", inferred(&items.collect_vec()))
-    } else if all(|value| matches!(value, Value::Integer)) {
-        let long = values.iter().filter(|json| json.text.parse::<i64>().is_err());
-        long.map(|json| json.text.trim_start_matches('-').len().max(20))
-            .max()
-            .map_or("BIGINT".into(), |digits| format!("DECIMAL({digits},0)"))
-    } else if all(|value| matches!(value, Value::Integer | Value::Fraction)) {
-        "DOUBLE".into()
-    } else {
-        if all(|value| matches!(value, Value::Boolean)) { "BOOLEAN" } else { "STRING" }.into()
     }
 }

@@ -138,6 +138,10 @@ pub fn typed(values: &[Option<&Json>], to: &DataType, options: &Options) -> Resu
     let values: Vec<_> = values.iter().map(|json| json.filter(|json| !json.is_null())).collect();
     match to {
         _ if types::is_variant(to) => super::variant::of(values),
+        _ if types::held_units(to).is_some() || *to == types::CALENDAR => {
+            let texts = scalars(&values, &DataType::Utf8, options)?;
+            crate::cast::convert(&texts, to, true)
+        }
         DataType::Struct(fields) => {
             let objects: Vec<_> =
                 values.iter().map(|json| json.filter(|json| matches!(json.value, Value::Object(_)))).collect();
@@ -210,7 +214,7 @@ fn scalars(values: &[Option<&Json>], to: &DataType, options: &Options) -> Result
     crate::cast::convert(&raw, to, true)
 }
 
-fn instant(json: &Json, to: &DataType, options: &Options) -> Option<i64> {
+pub fn instant(json: &Json, to: &DataType, options: &Options) -> Option<i64> {
     let pattern = if *to == DataType::Date32 { &options.date } else { &options.timestamp };
     match (&json.value, pattern) {
         (Value::Integer, _) if *to == types::timestamp() => json.text.parse::<i64>().ok()?.checked_mul(time::SECOND),

@@ -13,7 +13,7 @@ use crate::time::{self, pattern::DatePattern};
 use crate::types;
 
 /// The options of `from_json` and `to_json`.
-#[derive(Default)]
+#[derive(Default, Clone)]
 pub struct Options {
     pub keep_nulls: bool,
     pub date: Option<DatePattern>,
@@ -84,6 +84,24 @@ pub fn rewrite(value: &Json, variant: bool, json: &mut String) -> Result<(), std
     Ok(())
 }
 
+/// Spark writes a map's key as it holds it: a date is a number of days, and a struct is a list.
+fn write_key(keys: &dyn Array, row: usize, key: &mut String) -> Result<()> {
+    match keys.data_type() {
+        _ if keys.is_null(row) => key.push_str("null"),
+        DataType::Date32 => write!(key, "{}", keys.as_primitive::<Date32Type>().value(row))?,
+        DataType::Timestamp(..) => write!(key, "{}", keys.as_primitive::<TimestampMicrosecondType>().value(row))?,
+        DataType::Struct(_) => {
+            write_all(['[', ']'], keys.as_struct().columns(), key, |field, key| write_key(field, row, key))?
+        }
+        DataType::List(_) => {
+            let elements = keys.as_list::<i32>().value(row);
+            write_all(['[', ']'], 0..elements.len(), key, |place, key| write_key(&elements, place, key))?;
+        }
+        _ => text::write(keys, row, key)?,
+    }
+    Ok(())
+}
+
 pub struct Writer {
     keep_nulls: bool,
     date: DatePattern,
@@ -107,6 +125,10 @@ impl Writer {
         match array.data_type() {
             _ if array.is_null(row) => json.push_str("null"),
             variant if types::is_variant(variant) => text::write(array, row, json)?,
+            held if types::held_units(held).is_some() => {
+                text::write(array, row, &mut plain)?;
+                write_string(&plain, json);
+            }
             DataType::List(_) => {
                 let elements = array.as_list::<i32>().value(row);
                 write_all(['[', ']'], 0..elements.len(), json, |place, json| self.write(&elements, place, json))?;
@@ -123,7 +145,7 @@ impl Writer {
                 let entries = array.as_map().value(row);
                 write_all(['{', '}'], 0..entries.len(), json, |place, json| {
                     plain.clear();
-                    text::write(entries.column(0), place, &mut plain)?;
+                    write_key(entries.column(0), place, &mut plain)?;
                     self.member(&plain, entries.column(1), place, json)
                 })?;
             }
@@ -143,7 +165,7 @@ impl Writer {
         self.write(values, row, json)
     }
 
-    fn write_plain(&self, array: &dyn Array, row: usize, plain: &mut String) -> Result<()> {
+    pub fn write_plain(&self, array: &dyn Array, row: usize, plain: &mut String) -> Result<()> {
         match array.data_type() {
             DataType::Binary => {
                 base64::prelude::BASE64_STANDARD.encode_string(array.as_binary::<i32>().value(row), plain)

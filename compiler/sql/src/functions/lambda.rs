@@ -45,7 +45,10 @@ pub const FUNCTIONS: &[Function] = &[
             apply("map_from_entries", [filter(apply("map_entries", call.args)?, lambdas, Shape::Fields)?])
         }),
     ),
-    Function("transform_keys(map, lambda)", Lambda(|call, lambdas| remap(apply("map_entries", call.args)?, lambdas, 0))),
+    Function(
+        "transform_keys(map, lambda)",
+        Lambda(|call, lambdas| remap(apply("map_entries", call.args)?, lambdas, 0)),
+    ),
     Function(
         "transform_values(map, lambda)",
         Lambda(|call, lambdas| remap(apply("map_entries", call.args)?, lambdas, 1)),
@@ -163,7 +166,8 @@ impl Draft {
         Ok(Self { body: Typed::boolean(self.body.condition()?), ..self })
     }
 
-    fn transform(self, array: Typed, lambdas: &dyn Lambdas) -> Result<Typed> {
+    fn transform(mut self, array: Typed, lambdas: &dyn Lambdas) -> Result<Typed> {
+        self.body = self.body.held();
         let returns = types::array(self.body.data_type.clone());
         self.finish(lambdas, "transform", vec![array], returns, |args, body| {
             let (lengths, _, results) = over_elements(args, body)?;
@@ -240,24 +244,27 @@ fn aggregate(call: Call, lambdas: &mut dyn Lambdas) -> Result<Typed> {
     let state = call.data_type(1);
     let variables = lambdas.variables(&[state.clone(), element_type(&call.args[0])]);
     let merged = lambdas.body(0, &variables, 2)?;
+    let renamed = super::compare::by_position(&merged.data_type, &state);
+    let merged = merged.cast(&renamed);
     if coerce::common(&merged.data_type, &state).as_ref() != Some(&state) {
         let message = format!("the lambda gives {}, but the start is {}", merged.type_name(), types::type_name(&state));
         return Err(SqlError::mistyped(message).help("cast one to the other's type"));
     }
     let (merge, name) = (Draft { variables, body: merged.cast(&state) }, call.name);
     if lambdas.count() == 1 {
-        return merge.finish(lambdas, name, call.args, state, fold);
+        let units = call.args[1].units;
+        return Ok(merge.finish(lambdas, name, call.args, state, fold)?.with_units(units));
     }
     // The second lambda runs over an array of the one result, which is null where there is no array to merge.
-    let variables = lambdas.variables(&[state.clone(), Int32]);
+    let variables = lambdas.variables(&[call.args[1].clone().held().data_type, Int32]);
     let finish = Draft { body: lambdas.body(1, &variables[..1], 1)?, variables };
     let [array, start] = call.take();
+    let units = start.units;
     let folded = reusing(array, |array| {
         let folded = merge.finish(lambdas, name, vec![array.clone(), start], state, fold)?;
-        typed::choice(vec![array.expr.is_null()], vec![Typed::null(&Null), array::of(vec![folded])?])
+        typed::choice(vec![array.expr.is_null()], vec![Typed::null(&Null), array::of(vec![folded.with_units(units)])?])
     })?;
-    let units = finish.body.units;
-    Ok(apply("get", [finish.transform(folded, lambdas)?, Typed::literal(0)])?.with_units(units))
+    apply("get", [finish.transform(folded, lambdas)?, Typed::literal(0)])
 }
 
 /// Merges the first element of every row, then the second of those that have one, and so on.
@@ -313,6 +320,6 @@ fn sort(call: Call, lambdas: &mut dyn Lambdas) -> Result<Typed> {
 fn remap(entries: Typed, lambdas: &mut dyn Lambdas, side: usize) -> Result<Typed> {
     let Draft { variables, body } = Draft::of_elements(&entries, lambdas, Shape::Fields)?;
     let mut pair = vec![structure::field_at(variables[0].clone(), 1 - side)];
-    pair.insert(side, body);
+    pair.insert(side, body.held());
     apply("map_from_entries", [Draft { variables, body: structure::numbered(pair) }.transform(entries, lambdas)?])
 }

@@ -9,12 +9,12 @@ use datafusion::error::Result as Computed;
 
 use super::Form::{Built, Kernel};
 use super::array::{self, Elements, element_type};
-use super::{Call, Function, apply, pattern};
+use super::{Call, Function, apply, pattern, structure};
 use crate::cast::text::shown;
 use crate::error::{Result, SqlError};
 use crate::kernel::nested::{self, Lengths};
 use crate::kernel::{Args, Compute, Nulls, fault};
-use crate::typed::{Typed, common_type, unify};
+use crate::typed::{Typed, choice, common_type, unify};
 use crate::types;
 
 type Span = Range<usize>;
@@ -172,13 +172,15 @@ pub fn lookup(call: Call) -> Result<Typed> {
 pub fn zip(call: Call) -> Result<Typed> {
     let ((left_key, left), (right_key, right)) = (entry(&call.args[0]), entry(&call.args[1]));
     let key = common_type([&Typed::null(&left_key), &Typed::null(&right_key)])?;
-    let call = call.cast(0, &types::map(key.clone(), left.clone()))?.cast(1, &types::map(key.clone(), right.clone()))?;
+    let call =
+        call.cast(0, &types::map(key.clone(), left.clone()))?.cast(1, &types::map(key.clone(), right.clone()))?;
     let returns = types::array(types::structure([("key", key), ("left", left), ("right", right)]));
     call.kernel(returns, |args| {
         let (left, right) = (args.elements(0), args.elements(1));
         let keys = Elements::new(nested::pool(&[nested::field(&left, 0)?, nested::field(&right, 0)?])?.0)?;
         let (lengths, places) = args.chosen(|(own, other): (Span, Span), places: &mut Vec<[Option<usize>; 3]>| {
-            let mut unmatched: HashMap<_, _> = other.clone().map(|place| (keys.key(left.len() + place), place)).collect();
+            let mut unmatched: HashMap<_, _> =
+                other.clone().map(|place| (keys.key(left.len() + place), place)).collect();
             places.extend(own.map(|place| [Some(place), Some(place), unmatched.remove(keys.key(place))]));
             let rest = other.filter(|place| unmatched.contains_key(keys.key(left.len() + place)));
             places.extend(rest.map(|place| [Some(left.len() + place), None, Some(place)]));
@@ -189,4 +191,30 @@ pub fn zip(call: Call) -> Result<Typed> {
         let entries = nested::structs(&args.returns, columns.collect::<Computed<_>>()?, None, places.len())?;
         nested::assemble(&args.returns, &lengths, entries)
     })
+}
+
+/// A value by which rows can be grouped: a map, also as a struct's field, becomes its entries in order.
+pub fn as_entries(value: &Typed) -> Result<Typed> {
+    with_maps_as(value.clone(), &value.data_type, |map| apply("sort_array", [apply("map_entries", [map])?]))
+}
+
+/// The opposite of [`as_entries`], for a value that had this type.
+pub fn from_entries_like(value: &Typed, original: &DataType) -> Result<Typed> {
+    with_maps_as(value.clone(), original, |entries| apply("map_from_entries", [entries]))
+}
+
+/// Converts the parts of a value that are maps in `shape`.
+fn with_maps_as(value: Typed, shape: &DataType, convert: fn(Typed) -> Result<Typed>) -> Result<Typed> {
+    match shape {
+        Map(..) => convert(value),
+        Struct(fields) if !types::is_ordered(shape) && !types::is_variant(shape) => {
+            let parts = fields.iter().enumerate().map(|(place, field)| {
+                with_maps_as(structure::field_at(value.clone(), place), field.data_type(), convert)
+            });
+            let names = fields.iter().map(|field| field.name().clone()).collect();
+            let converted = structure::of(names, parts.collect::<Result<_>>()?);
+            choice(vec![value.expr.is_null()], vec![Typed::null(&Null), converted])
+        }
+        _ => Ok(value),
+    }
 }

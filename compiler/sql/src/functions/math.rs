@@ -5,17 +5,19 @@ use datafusion::arrow::datatypes::DataType::*;
 use datafusion::error::Result as Computed;
 
 use super::Form::{Built, Kernel};
-use super::{Call, Function};
+use super::{Call, Function, interval};
 use crate::error::Result;
-use crate::kernel::{Args, Compute, fault};
+use crate::kernel::{Args, Compute, Nulls, fault};
 use crate::typed::Typed;
 
 pub const FUNCTIONS: &[Function] = &[
     Function(
-        "sign or signum(double) -> double",
-        Kernel(|args| args.map(|x: f64| if x == 0.0 { x } else { x.signum() })),
+        "sign or signum(value) -> double",
+        Built(|call| {
+            measured(call, 1)?.kernel(Float64, |args| args.map(|x: f64| if x == 0.0 { x } else { x.signum() }))
+        }),
     ),
-    Function("power or pow(double, double) -> double", Kernel(|args| args.map(|(x, y): (f64, f64)| x.powf(y)))),
+    Function("power or pow(double, double) -> double", Kernel(|args| args.map(power))),
     Function("sqrt(double) -> double", Kernel(|args| args.map(f64::sqrt))),
     Function("cbrt(double) -> double", Kernel(|args| args.map(libm::cbrt))),
     Function("exp(double) -> double", Kernel(|args| args.map(libm::exp))),
@@ -50,7 +52,10 @@ pub const FUNCTIONS: &[Function] = &[
         "factorial(int) -> bigint?",
         Kernel(|args| args.map(|n: i64| (0..=20).contains(&n).then(|| (1..=n).product::<i64>()))),
     ),
-    Function("width_bucket(double, double, double, bigint) -> bigint?", Kernel(|args| args.map(width_bucket))),
+    Function(
+        "width_bucket(value, start, end, bigint) -> bigint?",
+        Built(|call| measured(call, 3)?.kernel_with(Nulls::Maybe, Int64, |args| args.map(width_bucket))),
+    ),
     Function("shiftleft(number, int)", Built(|call| shift(call, |args| shifted(args, |x, n| x << n, |x, n| x << n)))),
     Function("shiftright(number, int)", Built(|call| shift(call, |args| shifted(args, |x, n| x >> n, |x, n| x >> n)))),
     Function(
@@ -60,7 +65,7 @@ pub const FUNCTIONS: &[Function] = &[
     Function(
         "bit_count(value) -> int",
         Built(|call| match call.data_type(0) {
-            Boolean => Ok(call.args[0].clone().cast(&Int32)),
+            Boolean | Null => Ok(call.args[0].clone().cast(&Int32)),
             from if from.is_integer() => call.kernel(Int32, |args| args.map(|x: i64| x.count_ones() as i32)),
             _ => Err(call.mistyped()),
         }),
@@ -69,6 +74,24 @@ pub const FUNCTIONS: &[Function] = &[
     Function("bin(bigint) -> string", Kernel(|args| args.map(|x: i64| format!("{x:b}")))),
     Function("conv(string, int, int) -> string?", Kernel(|args| args.map(convert_base))),
 ];
+
+/// Makes doubles of the first arguments, which are numbers or else intervals of one kind.
+fn measured(mut call: Call, count: usize) -> Result<Call> {
+    if let Some(units) = call.args[..count].iter().find_map(Typed::interval_units) {
+        if call.args[..count].iter().any(|arg| arg.data_type != units.data_type() && arg.data_type != Null) {
+            return Err(call.mistyped());
+        }
+        for arg in &mut call.args[..count] {
+            *arg = interval::as_double(arg.clone().cast(&units.data_type()));
+        }
+    }
+    (0..count).try_fold(call, |call, index| call.cast(index, &Float64))
+}
+
+/// Unlike C, Java has no answer for 1 to a power that is not finite.
+fn power((x, y): (f64, f64)) -> f64 {
+    if x.abs() == 1.0 && !y.is_finite() { f64::NAN } else { x.powf(y) }
+}
 
 fn ln(x: f64) -> Option<f64> {
     (x > 0.0 || x.is_nan()).then(|| libm::log(x))

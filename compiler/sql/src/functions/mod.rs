@@ -3,8 +3,12 @@
 pub(crate) mod aggregate;
 mod arithmetic;
 pub(crate) mod array;
+mod bytes;
+pub(crate) mod calendar;
 pub(crate) mod compare;
 mod conditional;
+mod csv;
+mod csv_dialect;
 mod date_shift;
 mod date_text;
 mod datetime;
@@ -15,18 +19,24 @@ pub(crate) mod interval;
 mod java_regex;
 mod json;
 mod json_read;
+mod json_schema;
 mod json_write;
 pub(crate) mod lambda;
-mod map;
+mod listagg;
+mod make_timestamp;
+pub(crate) mod map;
 mod math;
 mod number_format;
+mod options;
 mod pattern;
+mod percentile;
 mod printf;
 mod rounding;
 mod sequence;
 mod statistics;
 mod string;
 pub(crate) mod structure;
+mod time_window;
 mod usage;
 pub(crate) mod variant;
 mod volatile;
@@ -38,7 +48,7 @@ use std::sync::LazyLock;
 use datafusion::arrow::datatypes::DataType;
 use itertools::Itertools;
 
-use crate::error::{ErrorKind, Result, SqlError};
+use crate::error::{ErrorKind, Result, Span, SqlError};
 use crate::kernel::{Compute, Nulls};
 use crate::typed::Typed;
 pub(crate) use usage::Usage;
@@ -100,19 +110,30 @@ impl Call {
     }
 }
 
-const FAMILIES: [(&str, &[&[Function]]); 14] = [
+const FAMILIES: [(&str, &[&[Function]]); 16] = [
     ("Operators", &[arithmetic::OPERATORS, compare::OPERATORS]),
     ("Conditions and nulls", &[conditional::FUNCTIONS]),
     ("Numbers", &[arithmetic::FUNCTIONS, rounding::FUNCTIONS, math::FUNCTIONS]),
     ("Strings", &[string::FUNCTIONS, number_format::FUNCTIONS, printf::FUNCTIONS]),
     ("Patterns", &[pattern::FUNCTIONS]),
-    ("Hashes and encodings", &[hash::FUNCTIONS, encoding::FUNCTIONS]),
-    ("Dates and times", &[datetime::FUNCTIONS, date_shift::FUNCTIONS, date_text::FUNCTIONS, interval::FUNCTIONS]),
+    ("Hashes and encodings", &[hash::FUNCTIONS, encoding::FUNCTIONS, bytes::FUNCTIONS]),
+    (
+        "Dates and times",
+        &[
+            datetime::FUNCTIONS,
+            make_timestamp::FUNCTIONS,
+            date_shift::FUNCTIONS,
+            date_text::FUNCTIONS,
+            interval::FUNCTIONS,
+        ],
+    ),
+    ("Time windows", &[time_window::FUNCTIONS]),
     ("Arrays, maps and structs", &[array::FUNCTIONS, map::FUNCTIONS, structure::FUNCTIONS]),
     ("With a lambda", &[lambda::FUNCTIONS]),
     ("JSON", &[json::FUNCTIONS, variant::FUNCTIONS]),
+    ("CSV", &[csv::FUNCTIONS]),
     ("Generators", &[generator::FUNCTIONS]),
-    ("Aggregates", &[aggregate::FUNCTIONS, statistics::FUNCTIONS]),
+    ("Aggregates", &[aggregate::FUNCTIONS, statistics::FUNCTIONS, percentile::FUNCTIONS]),
     ("Windows", &[window::FUNCTIONS]),
     ("Only in `medal query`", &[volatile::FUNCTIONS]),
 ];
@@ -139,10 +160,6 @@ const ADVICE: &[(&str, &str)] = &[
     ("group_concat", "listagg(value, separator)"),
     ("array_length", "size(array)"),
     ("monotonically_increasing_id", "a hash of the business key, or row_number()"),
-    ("from_csv", "split(text, ','), and cast each part"),
-    ("to_csv", "concat_ws(',', …)"),
-    ("window", "date_trunc(unit, time), and group by that"),
-    ("time_bucket", "date_trunc(unit, time)"),
     ("identifier", "the name itself"),
     ("input_file_name", "a {COLUMN} in the source's `files`"),
 ];
@@ -172,7 +189,19 @@ pub fn find(name: &str) -> Result<&'static Entry> {
 }
 
 impl Entry {
-    /// Plans a function of one row.
+    /// Plans a function of one row from its arguments, each with its place in the SQL.
+    pub fn plan(&self, args: Vec<(Typed, Option<&Span>)>) -> Result<Typed> {
+        self.usage.check_count(args.len())?;
+        if args.first().is_some_and(|(first, _)| first.data_type == DataType::Binary)
+            && let Some(planned) =
+                bytes::instead_of_strings(self.usage.names[0], &args.iter().map(|(arg, _)| arg.clone()).collect_vec())
+        {
+            return planned;
+        }
+        self.scalar(self.usage.bind(args)?)
+    }
+
+    /// Plans a function of one row, whose arguments already have the usage's types.
     pub fn scalar(&self, call: Call) -> Result<Typed> {
         match (self.form, &self.usage.returns) {
             (Form::Kernel(compute), Some(returns)) => call.kernel_with(self.usage.nulls, returns.clone(), compute),
@@ -184,8 +213,7 @@ impl Entry {
 
 /// Plans one function in terms of another.
 pub fn apply(name: &str, args: impl IntoIterator<Item = Typed>) -> Result<Typed> {
-    let entry = find(name)?;
-    entry.scalar(entry.usage.bind(args.into_iter().map(|arg| (arg, None)).collect())?)
+    find(name)?.plan(args.into_iter().map(|arg| (arg, None)).collect())
 }
 
 /// How each function is written, by family. The manual's list of functions is made from this.

@@ -1,4 +1,4 @@
-//! Spread, correlation and percentiles.
+//! Spread and correlation.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -12,10 +12,9 @@ use datafusion::logical_expr::{AggregateUDF, Operator};
 
 use super::Form::Aggregate;
 use super::aggregate::Group;
-use super::array::{self, Elements};
 use super::{Call, Function, apply};
-use crate::error::{Result, SqlError};
-use crate::kernel::{Args, Compute, Nulls, fault};
+use crate::error::Result;
+use crate::kernel::{Args, Compute, Nulls};
 use crate::typed::{Typed, choice, connect};
 
 type Span = Range<usize>;
@@ -69,26 +68,6 @@ pub const FUNCTIONS: &[Function] = &[
         Aggregate(|call, group| Pairs::new(call, group)?.intercept()),
     ),
     Function("regr_r2(double, double) -> double?", Aggregate(|call, group| Pairs::new(call, group)?.fit())),
-    Function(
-        "median(double) -> double?",
-        Aggregate(|call, group| percentile(&group, &call.args[0], Typed::literal(0.5), continuous)),
-    ),
-    Function(
-        "percentile(double, fraction)",
-        Aggregate(|call, group| percentile(&group, &call.args[0], call.args[1].clone(), continuous)),
-    ),
-    Function("percentile_cont(double) -> double?", Aggregate(|call, group| within_group(call, group, continuous))),
-    Function("percentile_disc(double) -> double?", Aggregate(|call, group| within_group(call, group, discrete))),
-    Function(
-        "percentile_approx or approx_percentile(value, fraction, [accuracy])",
-        Aggregate(|call, group| match call.data_type(0) {
-            kind if kind.is_numeric() || kind.is_temporal() => {
-                percentile(&group, &call.args[0], call.args[1].clone(), discrete)
-            }
-            _ => Err(call.mistyped()),
-        }),
-    ),
-    Function("mode([value], [boolean])", Aggregate(mode)),
 ];
 
 fn spread(value: &Typed, group: &Group, sample: bool) -> Typed {
@@ -180,85 +159,4 @@ impl Pairs {
         let squared = apply("power", [self.correlation()?, Typed::literal(2.0)])?;
         choice(vec![flat(1)?, flat(0)?], vec![Typed::null(&Null), Typed::literal(1.0), squared])
     }
-}
-
-fn within_group(call: Call, group: Group, compute: Compute) -> Result<Typed> {
-    let [(value, _)] = &group.order[..] else {
-        return Err(SqlError::syntax(format!("`{}` needs `within group (order by …)`, with one key", call.name)));
-    };
-    percentile(&group, &value.clone().implicit(&Float64)?, call.args[0].clone(), compute)
-}
-
-/// One percentile, or an array of them for an array of fractions.
-fn percentile(group: &Group, value: &Typed, fraction: Typed, compute: Compute) -> Result<Typed> {
-    let constant = fraction.constant().filter(|fraction| !fraction.is_null());
-    let constant = constant.ok_or_else(|| SqlError::mistyped("the fraction must be a constant"))?;
-    let values = group.collect(value.clone());
-    if let datafusion::common::ScalarValue::List(list) = &constant {
-        let each = (0..list.value(0).len()).map(|index| {
-            percentile(
-                group,
-                value,
-                Typed::literal(datafusion::common::ScalarValue::try_from_array(&list.value(0), index)?),
-                compute,
-            )
-        });
-        let empty = apply("=", [apply("size", [values])?, Typed::literal(0)])?;
-        return choice(vec![empty.expr], vec![Typed::null(&Null), array::of(each.collect::<Result<_>>()?)?]);
-    }
-    let ascending = Typed::literal(group.order.first().is_none_or(|(_, sort)| sort.asc));
-    let name = if std::ptr::fn_addr_eq(compute, continuous as Compute) { "percentile_cont" } else { "percentile_disc" };
-    let args = [values, Typed::literal(constant).implicit(&Float64)?, ascending];
-    Ok(Typed::kernel(name, args, value.data_type.clone(), Nulls::Maybe, compute).with_units(value.units))
-}
-
-fn ranked(elements: &Elements, (span, fraction, ascending): (Span, f64, bool)) -> Computed<Vec<usize>> {
-    if !(0.0..=1.0).contains(&fraction) {
-        return Err(fault!("a percentile's fraction is from 0 to 1, not {fraction}"));
-    }
-    let mut places = elements.sorted(span);
-    if !ascending {
-        places.reverse();
-    }
-    Ok(places)
-}
-
-fn continuous(args: &Args) -> Computed<ArrayRef> {
-    let elements = Elements::new(args.elements(0))?;
-    args.map(|input: (Span, f64, bool)| {
-        let (fraction, places) = (input.1, ranked(&elements, input)?);
-        Computed::Ok((!places.is_empty()).then(|| {
-            let position = (places.len() - 1) as f64 * fraction;
-            let value = |rank: f64| elements.values.as_primitive::<Float64Type>().value(places[rank as usize]);
-            let (below, above) = (value(position.floor()), value(position.ceil()));
-            if below == above { below } else { (position.ceil() - position) * below + position.fract() * above }
-        }))
-    })
-}
-
-fn discrete(args: &Args) -> Computed<ArrayRef> {
-    let elements = Elements::new(args.elements(0))?;
-    args.choose(&elements.values, |input: (Span, f64, bool)| {
-        let (fraction, places) = (input.1, ranked(&elements, input)?);
-        Ok(places.get(((places.len() as f64 * fraction).ceil() as usize).saturating_sub(1)).copied())
-    })
-}
-
-/// Of values that are equally frequent it gives the first in order, so that the answer is repeatable.
-fn mode(call: Call, group: Group) -> Result<Typed> {
-    let (value, ascending) = match (call.args.first(), &group.order[..]) {
-        (Some(value), []) => (value.clone(), true),
-        (None, [(value, sort)]) => (value.clone(), sort.asc),
-        _ => return Err(SqlError::syntax("`mode` takes a value, or `within group (order by …)`")),
-    };
-    let args = [group.collect(value.clone().ordered()?), Typed::literal(0.0), Typed::literal(ascending)];
-    Ok(Typed::kernel("mode", args, value.data_type, Nulls::Maybe, |args| {
-        let elements = Elements::new(args.elements(0))?;
-        args.choose(&elements.values, |input: (Span, f64, bool)| {
-            let places = ranked(&elements, input)?;
-            let runs = places.chunk_by(|a, b| elements.key(*a) == elements.key(*b));
-            Ok(runs.rev().max_by_key(|run| run.len()).map(|run| run[0]))
-        })
-    })
-    .with_units(value.units))
 }

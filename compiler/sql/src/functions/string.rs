@@ -9,7 +9,7 @@ use datafusion::arrow::datatypes::DataType::*;
 use datafusion::error::Result as Computed;
 
 use super::Form::{Built, Kernel};
-use super::{Call, Function, array};
+use super::{Call, Function, array, bytes};
 use crate::error::Result;
 use crate::kernel::{Args, Compute, Nulls, fault, strings_too_large};
 use crate::typed::Typed;
@@ -52,8 +52,11 @@ pub const FUNCTIONS: &[Function] = &[
     Function("lpad(string, int, [string = ' ']) -> string", Kernel(|args| pad(args, true))),
     Function("rpad(string, int, [string = ' ']) -> string", Kernel(|args| pad(args, false))),
     Function(
-        "instr(string, string) -> int",
-        Kernel(|args| args.map(|(text, part): (&str, &str)| locate(part, text, 1))),
+        "instr(string, string, [int], [int = 1]) -> int",
+        Kernel(|args| match args.len() {
+            4 => args.map(occurrence),
+            _ => args.map(|(text, part): (&str, &str)| locate(part, text, 1)),
+        }),
     ),
     Function(
         "locate or position(string, string, [int = 1]) -> int",
@@ -98,6 +101,7 @@ pub const FUNCTIONS: &[Function] = &[
         }),
     ),
     Function("levenshtein(string, string, [int = 2147483647]) -> int", Kernel(|args| args.map(levenshtein))),
+    Function("jaro_winkler_similarity(string, string) -> double", Kernel(|args| args.map(jaro_winkler))),
     Function("soundex(string) -> string", Kernel(|args| args.map(soundex))),
     Function(
         "mask(string, [string = 'X'], [string = 'x'], [string = 'n'], [string = null]) -> string",
@@ -236,7 +240,7 @@ fn trimmed(args: &Args, start: bool, end: bool) -> Computed<ArrayRef> {
 }
 
 /// The places that a position from 1, or from the end if negative, and a length stand for.
-fn window(position: i64, length: i64, total: impl FnOnce() -> usize) -> Range<usize> {
+pub fn window(position: i64, length: i64, total: impl FnOnce() -> usize) -> Range<usize> {
     let start = if position < 0 { total() as i64 + position } else { (position - 1).max(0) };
     start.max(0) as usize..(start + length).max(start).max(0) as usize
 }
@@ -255,14 +259,11 @@ fn substring(call: Call) -> Result<Typed> {
         return call.cast(0, &Utf8)?.kernel(Utf8, compute);
     }
     call.kernel(Binary, |args| {
-        args.map(|(bytes, position, length): (&[u8], i64, i64)| {
-            let places = window(position, length, || bytes.len());
-            &bytes[places.start.min(bytes.len())..places.end.min(bytes.len())]
-        })
+        args.map(|(all, position, length): (&[u8], i64, i64)| bytes::slice(all, position, length))
     })
 }
 
-fn limit(length: usize) -> Computed<()> {
+pub fn limit(length: usize) -> Computed<()> {
     if length <= MAX_LENGTH {
         Ok(())
     } else {
@@ -295,6 +296,21 @@ fn locate(part: &str, text: &str, start: i64) -> i64 {
         Some(offset) => start + rest[..offset].chars().count() as i64,
         None => 0,
     }
+}
+
+/// Where a part stands for the nth time. From a negative position, the search goes backward.
+fn occurrence((text, part, start, nth): (&str, &str, i64, i64)) -> Computed<i64> {
+    let skipped = usize::try_from(nth - 1).map_err(|_| fault!("instr has no occurrence {nth}: they count from 1"))?;
+    let offsets: Vec<_> = text.char_indices().map(|(offset, _)| offset).collect();
+    let positions =
+        (1..=offsets.len() as i64).filter(|position| text[offsets[*position as usize - 1]..].starts_with(part));
+    Ok(match start {
+        _ if part.is_empty() => Some(1),
+        0 => None,
+        1.. => positions.filter(|position| *position >= start).nth(skipped),
+        _ => positions.filter(|position| *position <= offsets.len() as i64 + start + 1).nth_back(skipped),
+    }
+    .unwrap_or(0))
 }
 
 fn translate((text, from, to): (&str, &str, &str), translated: &mut String) -> Computed<()> {
@@ -348,6 +364,13 @@ fn elt(args: &Args) -> Computed<ArrayRef> {
 
 fn levenshtein((left, right, most): (&str, &str, i64)) -> i64 {
     Some(strsim::levenshtein(left, right) as i64).filter(|distance| *distance <= most).unwrap_or(-1)
+}
+
+/// Unlike `strsim`, Spark rewards a common start however little else is alike.
+fn jaro_winkler((left, right): (&str, &str)) -> f64 {
+    let common_start = left.chars().zip(right.chars()).take(4).take_while(|(left, right)| left == right).count();
+    let similarity = strsim::jaro(left, right);
+    similarity + 0.1 * common_start as f64 * (1.0 - similarity)
 }
 
 fn soundex(text: &str) -> String {

@@ -36,7 +36,7 @@ fn named(call: Call) -> Result<Typed> {
         return Err(SqlError::mistyped("`named_struct` takes a value after each name"));
     }
     let names = call.args.iter().step_by(2).map(|name| name.constant_text("a field's name")).collect::<Result<_>>()?;
-    Ok(of(names, call.args.into_iter().skip(1).step_by(2).collect()))
+    Ok(of(names, call.args.into_iter().skip(1).step_by(2).map(Typed::held).collect()))
 }
 
 /// `value.name`: a struct's field, that field of each struct in an array, or a map's value.

@@ -9,9 +9,6 @@ use crate::syntax::{ast, parse_expression, parse_type};
 use crate::typed::Typed;
 use crate::types;
 
-/// Spark has a second form of these. Casting their bytes to a string would silently give another answer.
-const GIVE_BYTES_FOR_BYTES: [&str; 6] = ["left", "right", "lpad", "rpad", "overlay", "reverse"];
-
 /// `name or alias(type, [type], [type = default], ...) -> type?`
 ///
 /// A parameter that names a type takes what Spark casts to it implicitly. `number`, `integer`, `array` and `map` take
@@ -65,10 +62,6 @@ impl Usage {
 
     pub fn bind(&self, args: Vec<(Typed, Option<&Span>)>) -> Result<Call> {
         self.check_count(args.len())?;
-        if GIVE_BYTES_FOR_BYTES.contains(&self.names[0]) && args[0].0.data_type == DataType::Binary {
-            let error = SqlError::unsupported(format!("`{}` of binary", self.names[0]));
-            return Err(error.help("write substr(…), or work on hex(…)"));
-        }
         let defaults = self.parameters.iter().skip(args.len()).filter_map(|parameter| parameter.default.clone());
         let parameters = self.parameters.iter().chain(self.parameters.last().into_iter().cycle());
         let given = args.into_iter().zip(parameters).map(|((arg, span), parameter)| {

@@ -2,19 +2,20 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, StringArray};
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, Int32Array, StringArray};
 use datafusion::arrow::datatypes::DataType::{self, *};
 use datafusion::error::Result as Computed;
 use itertools::Itertools;
 
-use super::Form::{Built, Kernel};
+use super::Form::{Aggregate, Built, Kernel};
 use super::json::{Step, path};
 use super::json_read::{self, Json, Value};
 use super::json_write::{self, Options, Writer};
-use super::{Call, Function};
+use super::{Call, Function, array, json_schema};
 use crate::error::{Result, SqlError};
 use crate::kernel::{Args, Nulls, fault, nested};
-use crate::typed::Typed;
+use crate::stages::reusing;
+use crate::typed::{Typed, choice};
 use crate::types;
 
 pub const FUNCTIONS: &[Function] = &[
@@ -38,18 +39,80 @@ pub const FUNCTIONS: &[Function] = &[
             })
         }),
     ),
+    Function(
+        "is_valid_variant(value) -> boolean",
+        Built(|call| of_variant(call)?.kernel(Boolean, |args| args.map(|_: usize| true))),
+    ),
+    Function("to_variant_object(collection) -> variant", Built(to_object)),
+    Function(
+        "schema_of_variant(value) -> string",
+        Built(|call| {
+            reusing(of_variant(call)?.args.remove(0), |variant| {
+                let schema = schema_of(array::of(vec![variant.clone()])?);
+                choice(vec![variant.expr.is_null()], vec![Typed::null(&Null), schema])
+            })
+        }),
+    ),
+    Function(
+        "schema_of_variant_agg(value) -> string",
+        Aggregate(|call, group| Ok(schema_of(group.collect(of_variant(call)?.args.remove(0))))),
+    ),
 ];
 
+fn schema_of(variants: Typed) -> Typed {
+    Typed::kernel("schema_of_variant", [variants], Utf8, Nulls::Passed, json_schema::of_variants)
+}
+
+fn to_object(call: Call) -> Result<Typed> {
+    let from = call.data_type(0);
+    let is_foreign = |part: &DataType| {
+        types::entry_of(part).is_some_and(|(key, _)| *key != Utf8)
+            || types::held_units(part).is_some()
+            || types::is_interval(part)
+    };
+    if !from.is_nested() || types::is_variant(&from) || is_foreign(&from) || types::has_part(&from, is_foreign) {
+        return Err(call.mistyped().help("it takes a struct, an array, or a map whose keys are strings"));
+    }
+    call.kernel(types::variant(), |args| {
+        let writer = Writer::new(Options { keep_nulls: true, ..Options::default() })?;
+        let texts = args.write(|row: usize, json| writer.write(args.raw(0).0, row, json))?;
+        parse(&Args::new(vec![texts], args.rows, types::variant(), false))
+    })
+}
+
+/// For `variant_explode`: the position, name and value of each member of an object, or of each item of an array.
+pub fn members(call: Call) -> Result<Typed> {
+    let returns = types::array(types::structure([("pos", Int32), ("key", Utf8), ("value", types::variant())]));
+    of_variant(call)?.kernel_with(Nulls::Maybe, returns, |args| {
+        let texts = nested::field(args.raw(0).0, 0)?;
+        let (lengths, members) = args.chosen(|row: usize, members| {
+            let named: Vec<_> = match Json::parse(texts.as_string::<i32>().value(row)).map(|json| json.value) {
+                Some(Value::Object(named)) => named.into_iter().map(|(name, json)| (Some(name), json.text)).collect(),
+                Some(Value::Array(items)) => items.iter().map(|json| (None, json.text)).collect(),
+                _ => Vec::new(),
+            };
+            members.extend((0..).zip(named));
+            Ok(())
+        })?;
+        let columns: Vec<ArrayRef> = vec![
+            Arc::new(Int32Array::from_iter_values(members.iter().map(|(position, _)| *position))),
+            Arc::new(members.iter().map(|(_, (name, _))| name.as_deref()).collect::<StringArray>()),
+            hold(Arc::new(StringArray::from_iter_values(members.iter().map(|(_, (_, text))| text))))?,
+        ];
+        nested::assemble(&args.returns, &lengths, nested::structs(&args.returns, columns, None, members.len())?)
+    })
+}
+
 fn of_variant(call: Call) -> Result<Call> {
-    if types::is_variant(&call.data_type(0)) {
-        Ok(call)
+    if types::is_variant(&call.data_type(0)) || call.data_type(0) == Null {
+        call.cast(0, &types::variant())
     } else {
         Err(call.mistyped().help("parse_json(text) makes a variant; get_json_object(text, '$.field') reads text"))
     }
 }
 
 fn hold(texts: ArrayRef) -> Computed<ArrayRef> {
-    nested::structs(&types::variant(), vec![texts.clone()], texts.nulls().cloned(), texts.len())
+    nested::wrapped(&types::variant(), texts)
 }
 
 fn canonical(json: &Json) -> String {

@@ -10,6 +10,7 @@ use datafusion::logical_expr::{Expr, WindowFrame, WindowFunctionDefinition, Wind
 use super::Form::Window;
 use super::{Call, Function};
 use crate::error::{Result, SqlError};
+use crate::kernel::Nulls;
 use crate::typed::{Typed, choice};
 
 pub const FUNCTIONS: &[Function] = &[
@@ -39,6 +40,8 @@ pub const FUNCTIONS: &[Function] = &[
 pub struct Over {
     pub partition: Vec<Expr>,
     pub order: Vec<Sort>,
+    /// The type of the first key of `order`, if a function needs it.
+    pub first_key: Option<DataType>,
     pub frame: WindowFrame,
     pub ignore_nulls: bool,
 }
@@ -61,6 +64,21 @@ impl Over {
         Typed::new(datafusion::logical_expr::cast(self.call(function, args, UInt64).expr, Int32), Int32)
     }
 
+    /// The window in which the row at this offset comes earlier.
+    ///
+    /// DataFusion's `lead` miscounts over a run of nulls. It would also turn `lag` into `lead` to use the sort of
+    /// another window, so the first key is one that no opposite order has.
+    fn looking_back(mut self, offset: i64) -> Self {
+        if offset > 0 {
+            self.order = self.order.iter().map(Sort::reverse).collect();
+        }
+        if let Some((first, data_type)) = self.order.first_mut().zip(self.first_key.clone()) {
+            let args = [Typed::new(first.expr.clone(), data_type.clone()), Typed::literal(first.asc)];
+            first.expr = Typed::kernel("one_way", args, data_type, Nulls::First, |args| args.array(0)).expr;
+        }
+        self
+    }
+
     /// A function that gives `value` as it is in some row of the window.
     pub fn picking(&self, function: Arc<WindowUDF>, value: &Typed, number: Option<Expr>) -> Typed {
         value.like(self.function(function, [value.expr.clone()].into_iter().chain(number).collect()).into())
@@ -81,6 +99,8 @@ fn offset(call: Call, over: Over, direction: i64) -> Result<Typed> {
     if rows == 0 {
         return Ok(value);
     }
+    let (over, rows) =
+        if over.ignore_nulls && rows.abs() > 1 { (over.looking_back(rows), -rows.abs()) } else { (over, rows) };
     let function = if rows < 0 { lead_lag::lag_udwf() } else { lead_lag::lead_udwf() };
     let shifted = over.picking(function.clone(), &value, Some(lit(rows.abs())));
     if otherwise.as_literal().is_some_and(|otherwise| otherwise.is_null()) {

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::{
-    Array, ArrayRef, AsArray, ListArray, MapArray, StructArray, UInt64Array, new_empty_array, new_null_array,
+    Array, ArrayRef, AsArray, ListArray, MapArray, StructArray, UInt64Array, make_array, new_empty_array,
+    new_null_array,
 };
 use datafusion::arrow::buffer::{NullBuffer, OffsetBuffer};
 use datafusion::arrow::compute::{concat, take};
-use datafusion::arrow::datatypes::{DataType, Float64Type};
+use datafusion::arrow::datatypes::{DataType, Float32Type, Float64Type};
 use datafusion::arrow::row::{RowConverter, Rows, SortField};
 use datafusion::error::Result;
 
@@ -71,6 +72,12 @@ pub fn structs(
     Ok(Arc::new(StructArray::try_new_with_length(fields, columns, nulls, rows)?))
 }
 
+/// Each value as a struct of one field, which is null where the value is.
+pub fn wrapped(data_type: &DataType, values: ArrayRef) -> Result<ArrayRef> {
+    let (nulls, rows) = (values.nulls().cloned(), values.len());
+    structs(data_type, vec![values], nulls, rows)
+}
+
 /// Cuts elements into arrays, or entries into maps.
 pub fn assemble(data_type: &DataType, lengths: &[Option<usize>], values: ArrayRef) -> Result<ArrayRef> {
     if values.len() > i32::MAX as usize {
@@ -92,12 +99,24 @@ pub fn assemble(data_type: &DataType, lengths: &[Option<usize>], values: ArrayRe
     })
 }
 
+/// Turns -0.0 into 0.0, at any depth.
+pub fn one_zero(values: &ArrayRef) -> Result<ArrayRef> {
+    Ok(match values.data_type() {
+        DataType::Float32 => Arc::new(values.as_primitive::<Float32Type>().unary::<_, Float32Type>(|x| x + 0.0)),
+        DataType::Float64 => Arc::new(values.as_primitive::<Float64Type>().unary::<_, Float64Type>(|x| x + 0.0)),
+        nested if crate::types::has_part(nested, DataType::is_floating) => {
+            let data = values.to_data();
+            let parts = data.child_data().iter().map(|part| Ok(one_zero(&make_array(part.clone()))?.to_data()));
+            let parts = parts.collect::<Result<_>>()?;
+            make_array(data.into_builder().child_data(parts).build()?)
+        }
+        _ => values.clone(),
+    })
+}
+
 /// Bytes that compare and hash as the values do in Spark, where the two zeros of a double are equal.
 pub fn keys(values: &ArrayRef) -> Result<Rows> {
-    let values = match values.as_primitive_opt::<Float64Type>() {
-        Some(doubles) => Arc::new(doubles.unary::<_, Float64Type>(|value| value + 0.0)),
-        None => values.clone(),
-    };
+    let values = one_zero(values)?;
     Ok(RowConverter::new(vec![SortField::new(values.data_type().clone())])?.convert_columns(&[values])?)
 }
 

@@ -2,7 +2,7 @@
 
 use super::ast::{Bound, Call, Expr, Frame, Kind, Name, Order, Window};
 use super::cursor::Parser;
-use crate::error::{Result, SqlError};
+use crate::error::Result;
 use crate::time::interval::Unit;
 
 impl Parser<'_> {
@@ -32,13 +32,6 @@ impl Parser<'_> {
         Ok(self.node(start, kind))
     }
 
-    fn refuse_named_argument(&self) -> Result<()> {
-        if self.word(1) == "=>" {
-            return Err(SqlError::unsupported("a named argument").at(&self.span()).help("give the arguments in order"));
-        }
-        Ok(())
-    }
-
     pub fn argument(&mut self) -> Result<Expr> {
         let start = self.span().start;
         let value = self.expression()?;
@@ -51,8 +44,9 @@ impl Parser<'_> {
     fn arguments(&mut self, call: &mut Call) -> Result<()> {
         if self.sees(")") {
             return Ok(());
+        } else if self.sees_named_argument() {
+            return self.named_arguments(call);
         }
-        self.refuse_named_argument()?;
         let has_unit = self.word(1) == "," && (Unit::named(self.word(0)).is_some() || self.word(0) == "dayofyear");
         match call.name.text.as_str() {
             "struct" => call.args = self.list(Self::argument)?,
@@ -97,7 +91,9 @@ impl Parser<'_> {
 
     fn more_arguments(&mut self, call: &mut Call, separators: &[&'static str]) -> Result<()> {
         while self.take_any(separators).is_some() {
-            self.refuse_named_argument()?;
+            if self.sees_named_argument() {
+                return self.named_arguments(call);
+            }
             call.args.push(self.expression()?);
         }
         Ok(())

@@ -245,7 +245,8 @@ impl Parser<'_> {
                 self.at += 1;
                 self.expect("]")?;
             } else if path == "$" || self.take(".") {
-                path += &format!("['{}']", self.name()?.text);
+                // Even in backticks, a dot starts another step.
+                path.extend(self.name()?.text.split('.').map(|name| format!("['{name}']")));
             } else {
                 return Ok(self.node(start, Kind::Literal(ScalarValue::Utf8(Some(path)), None)));
             }

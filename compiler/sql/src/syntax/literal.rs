@@ -31,13 +31,10 @@ impl Parser<'_> {
                 return self.interval().map(Some).map_err(|error| error.at(&self.since(start)));
             }
             (Lexeme::Word(word), Lexeme::Text(text))
-                if matches!(word.as_str(), "date" | "timestamp" | "timestamp_ltz" | "timestamp_ntz" | "x") =>
+                if matches!(word.as_str(), "date" | "timestamp" | "timestamp_ltz" | "timestamp_ntz" | "time" | "x") =>
             {
                 self.at += 2;
                 typed(&word, &text)
-            }
-            (Lexeme::Word(word), Lexeme::Text(_)) if word == "time" => {
-                Err(SqlError::unsupported("the type `time`").help("compare date_format(…, 'HH:mm:ss') with a string"))
             }
             _ if self.take("null") => Ok(ScalarValue::Null),
             _ if self.take("true") => Ok(true.into()),
@@ -83,18 +80,20 @@ impl Parser<'_> {
             let whole = match Unit::named(self.word(0)) {
                 Some(unit) if self.word(1) != "to" => {
                     self.at += 1;
-                    parts.push((if negative { format!("-{amount}") } else { amount }, unit));
+                    parts.push(interval::part(negative, &amount, unit).ok_or_else(invalid)?);
                     continue;
                 }
                 _ if !parts.is_empty() => None,
-                Some(_) => self.units()?.and_then(|units| Some((interval::parse(&amount, units)?, units))),
-                None => interval::parse_phrase(&amount),
+                Some(_) => {
+                    self.units()?.and_then(|units| Some((interval::parse_signed(negative, &amount, units)?, units)))
+                }
+                None => interval::parse_phrase(&amount)
+                    .and_then(|(amount, units)| Some((amount.checked_mul(if negative { -1 } else { 1 })?, units))),
             };
             let (amount, units) = whole.ok_or_else(invalid)?;
-            return Ok(Kind::Literal(units.scalar(if negative { -amount } else { amount }), Some(units)));
+            return Ok(Kind::Literal(units.scalar(amount), Some(units)));
         }
-        let (amount, units) =
-            interval::sum(parts.iter().map(|(amount, unit)| (&**amount, *unit))).ok_or_else(invalid)?;
+        let (amount, units) = interval::sum(parts).ok_or_else(invalid)?;
         Ok(Kind::Literal(units.scalar(amount), Some(units)))
     }
 }
@@ -124,8 +123,10 @@ fn number(text: &str) -> Result<ScalarValue> {
 }
 
 fn typed(kind: &str, text: &str) -> Result<ScalarValue> {
+    let text = if kind != "x" && parse::is_epoch(text) { "1970-01-01" } else { text };
     let value = match kind {
-        "date" => parse::date(text).map(|days| ScalarValue::Date32(Some(days))),
+        "time" => parse::time_of_day(text).map(|micros| ScalarValue::Time64Microsecond(Some(micros))),
+        "date" => parse::date_literal(text).map(|days| ScalarValue::Date32(Some(days))),
         "timestamp_ntz" => parse::local_timestamp(text).map(|at| ScalarValue::TimestampMicrosecond(Some(at), None)),
         "x" => hex::decode(format!("{}{text}", "0".repeat(text.len() % 2))).ok().map(|b| ScalarValue::Binary(Some(b))),
         _ => parse::timestamp(text).map(|at| ScalarValue::TimestampMicrosecond(Some(at), Some("UTC".into()))),

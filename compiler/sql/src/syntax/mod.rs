@@ -6,6 +6,7 @@ mod cursor;
 mod expression;
 mod lexer;
 mod literal;
+mod named;
 mod query;
 mod table;
 mod type_name;
@@ -15,6 +16,7 @@ use std::ops::Range;
 use datafusion::arrow::datatypes::DataType;
 
 use crate::error::{ErrorKind, Result, SqlError};
+use crate::types;
 use cursor::Parser;
 
 /// The most bytes of SQL in one script or expression.
@@ -70,6 +72,18 @@ pub fn normalized_expression(sql: &str) -> Result<String, SqlError> {
 
 /// Reads a Spark type name, such as `decimal(18,2)` or `array<struct<a:int>>`.
 pub fn parse_type(name: &str) -> Result<DataType, SqlError> {
+    let data_type = parse_any_type(name)?;
+    let is_interval = |part: &DataType| types::is_interval(part) || types::held_units(part).is_some();
+    if data_type == types::CALENDAR || types::has_part(&data_type, is_interval) {
+        return Err(SqlError::unsupported("this interval as a stored type")
+            .at(&(0..name.len()))
+            .help("store a number"));
+    }
+    Ok(data_type)
+}
+
+/// Also reads the types that only a query's values can have.
+pub(crate) fn parse_any_type(name: &str) -> Result<DataType> {
     Ok(Parser::new(name)?.whole(Parser::type_name)?.data_type)
 }
 
@@ -79,7 +93,7 @@ pub(crate) fn parse_expression(sql: &str) -> Result<ast::Expr> {
 
 /// Reads a type name, or a list of columns such as `a int, b string` as a struct.
 pub(crate) fn parse_schema(text: &str) -> Result<DataType> {
-    parse_type(text).or_else(|_| Parser::new(text)?.whole(Parser::struct_fields))
+    parse_any_type(text).or_else(|_| Parser::new(text)?.whole(Parser::struct_fields))
 }
 
 pub(crate) fn too_deep() -> SqlError {

@@ -29,10 +29,16 @@ const NAMES: [&str; 15] = [
 impl Parser<'_> {
     pub fn type_name(&mut self) -> Result<TypeName> {
         if self.take("interval") {
-            let units = self.units()?.ok_or_else(|| self.expected("a unit, such as `day`"))?;
-            return Ok(TypeName { data_type: units.data_type(), units: Some(units) });
+            let units = self.units()?;
+            return Ok(TypeName { data_type: units.map_or(types::CALENDAR, |units| units.data_type()), units });
         }
         Ok(TypeName { data_type: self.nested(Self::data_type)?, units: None })
+    }
+
+    /// The type of an element, a key, a value or a field.
+    fn part_type(&mut self) -> Result<DataType> {
+        let part = self.type_name()?;
+        Ok(part.units.map_or(part.data_type, types::held_interval))
     }
 
     fn data_type(&mut self) -> Result<DataType> {
@@ -59,11 +65,11 @@ impl Parser<'_> {
             "binary" => DataType::Binary,
             "void" => DataType::Null,
             "variant" => types::variant(),
-            "array" => types::array(self.angled(Self::type_name)?.data_type),
+            "array" => types::array(self.angled(Self::part_type)?),
             "map" => self.angled(|parser| {
-                let key = parser.type_name()?.data_type;
+                let key = parser.part_type()?;
                 parser.expect(",")?;
-                Ok(types::map(key, parser.type_name()?.data_type))
+                Ok(types::map(key, parser.part_type()?))
             })?,
             "struct" => self.angled(Self::struct_fields)?,
             _ => {
@@ -108,7 +114,7 @@ impl Parser<'_> {
         let fields = self.list(|parser| {
             let name = parser.name()?;
             parser.skip(":");
-            let data_type = parser.type_name()?.data_type;
+            let data_type = parser.part_type()?;
             parser.take("not null");
             if parser.take("comment") {
                 parser.text()?;

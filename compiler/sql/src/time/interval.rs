@@ -106,6 +106,11 @@ impl Units {
         }
     }
 
+    /// Drops what is finer than the last field. Seconds keep their fraction.
+    pub fn truncated(self, amount: i64) -> i64 {
+        if self.last == Unit::Second { amount } else { amount - amount % self.last.size() }
+    }
+
     fn fields(self) -> impl Iterator<Item = Unit> {
         let within = move |unit: &Unit| *unit == unit.field() && (self.first..=self.last).contains(unit);
         UNITS.iter().map(|(unit, ..)| *unit).filter(within)
@@ -146,55 +151,93 @@ fn separator(before: Unit) -> char {
     }
 }
 
-/// Only seconds may have a fraction.
-fn amount(text: &str, unit: Unit) -> Option<i64> {
-    if unit == Unit::Second {
-        let kept = text.find('.').and_then(|point| text.get(..point + 7)).unwrap_or(text);
-        return Digits::parse(kept)?.at_scale(6)?.try_into().ok();
+/// Only seconds may have a fraction. Spaces may follow a sign.
+fn amount(text: &str, unit: Unit) -> Option<i128> {
+    let text = text.trim();
+    let digits = text.strip_prefix(['-', '+']).unwrap_or(text).trim_start();
+    if !digits.bytes().all(|digit| digit.is_ascii_digit() || digit == b'.') {
+        return None;
     }
-    text.trim().parse::<i64>().ok()?.checked_mul(unit.size())
+    let size = if unit == Unit::Second {
+        let kept = digits.find('.').and_then(|point| digits.get(..point + 7)).unwrap_or(digits);
+        Digits::parse(kept)?.at_scale(6).filter(|micros| u64::try_from(*micros).is_ok())?
+    } else {
+        i128::from(digits.parse::<u64>().ok()?) * i128::from(unit.size())
+    };
+    Some(if text.starts_with('-') { -size } else { size })
 }
 
 /// Reads `1 02:03:04` as `day to second`, with or without `INTERVAL '…' DAY TO SECOND` around it.
 pub fn parse(text: &str, units: Units) -> Option<i64> {
     let text = text.trim().to_lowercase();
-    let quoted = text.strip_prefix("interval").and_then(|rest| rest.strip_suffix(&units.name()));
-    let text = quoted.map_or(&*text, |quoted| quoted.trim().trim_matches('\''));
+    match text.strip_prefix("interval").and_then(|rest| rest.strip_suffix(&units.name())).map(str::trim) {
+        Some(quoted) => {
+            parse_signed(quoted.starts_with('-'), quoted.trim_start_matches(['-', '+']).trim_matches('\''), units)
+        }
+        None => parse_signed(false, &text, units),
+    }
+}
+
+/// Reads `1 02:03:04` as `day to second`, after a sign that stood outside its quotes.
+pub fn parse_signed(negated: bool, text: &str, units: Units) -> Option<i64> {
+    let text = text.trim();
     let mut rest = text.strip_prefix(['-', '+']).unwrap_or(text);
-    let mut total = 0_i64;
-    let mut outer = i64::MAX;
+    let (mut total, mut outer) = (0, i128::MAX);
     let mut fields = units.fields().peekable();
     while let Some(unit) = fields.next() {
         let part = match fields.peek() {
             Some(next) => rest.split_once(separator(*next)).map(|(part, after)| (rest = after, part).1)?,
             None => rest,
         };
-        total = total.checked_add(amount(part, unit).filter(|amount| (0..outer).contains(amount))?)?;
-        outer = unit.size();
+        total += amount(part, unit).filter(|amount| (0..outer).contains(amount))?;
+        outer = unit.size().into();
     }
-    fitting(if text.starts_with('-') { -total } else { total }, units)
+    fitting(if text.starts_with('-') != negated { -total } else { total }, units)
 }
 
-fn fitting(amount: i64, units: Units) -> Option<i64> {
-    (!units.first.counts_months() || i32::try_from(amount).is_ok()).then_some(amount)
+fn fitting(amount: i128, units: Units) -> Option<i64> {
+    i64::try_from(amount).ok().filter(|amount| !units.first.counts_months() || i32::try_from(*amount).is_ok())
+}
+
+/// The amounts and units in `1 day - 2 hours`.
+fn phrase(text: &str) -> Option<Vec<(i128, Unit)>> {
+    let mut words = text.split_whitespace().peekable();
+    words.next_if(|word| word.eq_ignore_ascii_case("interval"));
+    let mut parts = Vec::new();
+    while let Some(word) = words.next() {
+        let number = if matches!(word, "-" | "+") { format!("{word}{}", words.next()?) } else { word.to_owned() };
+        parts.push(part(false, &number, Unit::named(words.next()?)?)?);
+    }
+    (!parts.is_empty()).then_some(parts)
+}
+
+/// An amount of one unit, in months or microseconds.
+pub fn part(negated: bool, text: &str, unit: Unit) -> Option<(i128, Unit)> {
+    let amount = amount(text, unit).filter(|_| unit != Unit::Quarter)?;
+    Some((if negated { -amount } else { amount }, unit))
 }
 
 /// Reads `1 day 2 hours`.
 pub fn parse_phrase(text: &str) -> Option<(i64, Units)> {
-    let words: Vec<_> = text.split_whitespace().skip_while(|word| word.eq_ignore_ascii_case("interval")).collect();
-    let parts = words.chunks(2).map(|part| Some((part[0], Unit::named(part.get(1)?)?)));
-    sum(parts.collect::<Option<Vec<_>>>()?)
+    sum(phrase(text)?)
+}
+
+/// Reads `1 month 2 days 3 hours` as months, days and microseconds.
+pub fn parse_calendar(text: &str) -> Option<[i128; 3]> {
+    let mut totals = [0; 3];
+    for (amount, unit) in phrase(text)? {
+        match unit.field() {
+            Unit::Year | Unit::Month => totals[0] += amount,
+            Unit::Day => totals[1] += amount / i128::from(DAY),
+            _ => totals[2] += amount,
+        }
+    }
+    Some(totals)
 }
 
 /// Adds up amounts, unless they mix months with days.
-pub fn sum<'a>(parts: impl IntoIterator<Item = (&'a str, Unit)>) -> Option<(i64, Units)> {
-    let (mut total, mut units) = (0_i64, None::<Units>);
-    for (text, unit) in parts {
-        (unit != Unit::Quarter).then_some(())?;
-        total = total.checked_add(amount(text, unit)?)?;
-        let own = Units { first: unit.field(), last: unit.field() };
-        units = Some(units.map_or(own, |units| units.merge(own)));
-    }
-    let units = units.and_then(|units| Units::new(units.first, units.last))?;
-    Some((fitting(total, units)?, units))
+pub fn sum(parts: Vec<(i128, Unit)>) -> Option<(i64, Units)> {
+    let (first, last) = parts.iter().map(|(_, unit)| unit.field()).minmax().into_option()?;
+    let units = Units::new(first, last)?;
+    Some((fitting(parts.iter().map(|(amount, _)| amount).sum(), units)?, units))
 }

@@ -39,6 +39,19 @@ pub fn date(days: i32) -> Result<NaiveDate> {
     date.ok_or_else(|| fault!("the date {days} days from 1970 is out of range"))
 }
 
+/// The calendar repeats every 400 years, which reaches the dates that are past chrono's range.
+const DAYS_IN_400_YEARS: i32 = 146_097;
+
+pub fn year_month_day(days: i32) -> Result<(i32, u32, u32)> {
+    let like = date(days % DAYS_IN_400_YEARS)?;
+    Ok((like.year() + days / DAYS_IN_400_YEARS * 400, like.month(), like.day()))
+}
+
+pub fn day_at(year: i32, month: u32, day: u32) -> Option<i32> {
+    let like = days(NaiveDate::from_ymd_opt(year % 400, month, day)?);
+    i32::try_from(i64::from(like) + i64::from(year / 400) * i64::from(DAYS_IN_400_YEARS)).ok()
+}
+
 pub fn days(date: NaiveDate) -> i32 {
     date.num_days_from_ce() - EPOCH
 }

@@ -20,6 +20,13 @@ fn take(text: &mut &str, symbol: char) -> bool {
 
 /// `yyyy`, `yyyy-m` or `yyyy-m-d`, and whatever follows the last of these after a space or a `T`.
 fn leading_date(text: &str) -> Option<(NaiveDate, Option<&str>)> {
+    let ((year, month, day), rest) = leading_parts(text)?;
+    Some((NaiveDate::from_ymd_opt(year, month, day)?, rest))
+}
+
+type YearMonthDay = (i32, u32, u32);
+
+fn leading_parts(text: &str) -> Option<(YearMonthDay, Option<&str>)> {
     let text = &mut trim(text);
     let negative = !take(text, '+') && take(text, '-');
     let year = number(text, 4, 7)? as i32;
@@ -31,12 +38,28 @@ fn leading_date(text: &str) -> Option<(NaiveDate, Option<&str>)> {
         take(text, '-').then_some(())?;
         *part = number(text, 1, 2)?;
     }
-    let date = NaiveDate::from_ymd_opt(if negative { -year } else { year }, parts[0], parts[1])?;
+    let date = (if negative { -year } else { year }, parts[0], parts[1]);
     if text.is_empty() { Some((date, None)) } else { Some((date, Some(text.strip_prefix([' ', 'T'])?))) }
 }
 
 pub fn date(text: &str) -> Option<i32> {
     leading_date(text).map(|(date, _)| days(date))
+}
+
+/// A date literal may have any year whose days fit an int.
+pub fn date_literal(text: &str) -> Option<i32> {
+    leading_parts(text).and_then(|((year, month, day), _)| super::day_at(year, month, day))
+}
+
+/// In a constant, this word is the start of 1970.
+pub fn is_epoch(text: &str) -> bool {
+    trim(text).eq_ignore_ascii_case("epoch")
+}
+
+/// A time of day, as microseconds since midnight.
+pub fn time_of_day(text: &str) -> Option<i64> {
+    let (local, zone) = wall_clock(&format!("1970-01-01 {}", trim(text).trim_start_matches('T')))?;
+    (zone.is_none() && text.contains(':')).then(|| micros(local))
 }
 
 fn wall_clock(text: &str) -> Option<(NaiveDateTime, Option<Zone>)> {

@@ -19,7 +19,7 @@ struct Read {
     afternoon: Option<bool>,
     minute: Option<u32>,
     second: Option<u32>,
-    micros: u32,
+    nanos: Option<u32>,
     zone: Option<Zone>,
 }
 
@@ -126,10 +126,7 @@ impl Read {
             'K' if value < 12 => set(&mut self.half_day_hour, value),
             'm' => set(&mut self.minute, value),
             's' => set(&mut self.second, value),
-            'S' => {
-                self.micros = value * 10_u32.pow(9 - length as u32) / 1000;
-                Some(())
-            }
+            'S' => set(&mut self.nanos, value * 10_u32.pow(9 - length as u32)),
             _ => None,
         }?;
         Some(rest)
@@ -189,6 +186,6 @@ impl Read {
             Some(hour) => hour,
             None => self.half_day_hour.unwrap_or(0) + if self.afternoon == Some(true) { 12 } else { 0 },
         };
-        date.and_hms_micro_opt(hour, self.minute.unwrap_or(0), self.second.unwrap_or(0), self.micros)
+        date.and_hms_micro_opt(hour, self.minute.unwrap_or(0), self.second.unwrap_or(0), self.nanos.unwrap_or(0) / 1000)
     }
 }

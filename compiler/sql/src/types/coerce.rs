@@ -2,7 +2,10 @@
 
 use datafusion::arrow::datatypes::DataType::{self, *};
 
-use super::{CALENDAR, DAY_TIME, YEAR_MONTH, array, entry_of, is_datetime, is_interval, is_variant, map, structure};
+use super::{
+    CALENDAR, DAY_TIME, YEAR_MONTH, array, entry_of, held_interval, held_units, is_datetime, is_interval, is_variant,
+    map, structure,
+};
 
 /// The precision and scale of the decimal that holds every value of an exact numeric type.
 pub fn digits(data_type: &DataType) -> Option<(i32, i32)> {
@@ -30,7 +33,11 @@ pub fn common(left: &DataType, right: &DataType) -> Option<DataType> {
     Some(match (left, right) {
         _ if left == right => left.clone(),
         (Null, other) | (other, Null) => other.clone(),
+        _ if let (Some(left), Some(right)) = (held_units(left), held_units(right)) => {
+            (left.data_type() == right.data_type()).then(|| held_interval(left.merge(right)))?
+        }
         (Utf8, other) | (other, Utf8) => match other {
+            _ if is_variant(other) => other.clone(),
             _ if other.is_integer() => Int64,
             _ if other.is_numeric() => Float64,
             _ if other.is_nested() || is_interval(other) => return None,
@@ -93,7 +100,7 @@ pub fn castable(from: &DataType, to: &DataType) -> bool {
     let counted = |data_type: &DataType| *data_type == DAY_TIME || *data_type == YEAR_MONTH;
     match (from, to) {
         (_, Utf8) => true,
-        (Utf8, _) if *to == CALENDAR => false,
+        (Utf8, _) if *to == CALENDAR || held_units(to).is_some() => true,
         _ if implicit(from, to) || is_variant(from) => true,
         (Struct(_) | Map(..), _) if is_variant(to) => false,
         _ if is_variant(to) => !is_interval(from),

@@ -7,12 +7,16 @@ use std::sync::Arc;
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Fields, IntervalUnit, TimeUnit};
 use itertools::Itertools;
 
+use crate::time::interval::Units;
+
 pub(crate) const LOCAL_TIMESTAMP: DataType = DataType::Timestamp(TimeUnit::Microsecond, None);
 pub(crate) const DAY_TIME: DataType = DataType::Duration(TimeUnit::Microsecond);
 pub(crate) const YEAR_MONTH: DataType = DataType::Interval(IntervalUnit::YearMonth);
 pub(crate) const CALENDAR: DataType = DataType::Interval(IntervalUnit::MonthDayNano);
 /// A variant is a struct of this one field, which holds its JSON.
 const VARIANT_FIELD: &str = "__variant";
+/// Inside an array, a map or a struct, an interval is a struct of one field, whose name is this and then its units.
+const INTERVAL_FIELD: &str = "__interval ";
 
 pub(crate) fn timestamp() -> DataType {
     DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into()))
@@ -44,6 +48,17 @@ pub(crate) fn variant() -> DataType {
 
 pub(crate) fn is_variant(data_type: &DataType) -> bool {
     matches!(data_type, DataType::Struct(fields) if fields.len() == 1 && fields[0].name() == VARIANT_FIELD)
+}
+
+pub(crate) fn held_interval(units: Units) -> DataType {
+    structure([(format!("{INTERVAL_FIELD}{}", units.name()), units.data_type())])
+}
+
+pub(crate) fn held_units(data_type: &DataType) -> Option<Units> {
+    match data_type {
+        DataType::Struct(fields) if fields.len() == 1 => Units::named(fields[0].name().strip_prefix(INTERVAL_FIELD)?),
+        _ => None,
+    }
 }
 
 pub(crate) fn element_of(data_type: &DataType) -> Option<&DataType> {
@@ -119,6 +134,8 @@ pub fn type_name(data_type: &DataType) -> String {
         Interval(IntervalUnit::YearMonth) => "interval year to month",
         Interval(_) => "interval",
         Struct(_) if is_variant(&data_type) => "variant",
+        Struct(_) if let Some(units) = held_units(&data_type) => return format!("interval {}", units.name()),
+        Time64(_) => "time(6)",
         Decimal128(precision, scale) | Decimal256(precision, scale) => return format!("decimal({precision},{scale})"),
         List(element) => return format!("array<{}>", type_name(element.data_type())),
         Struct(fields) => {
@@ -139,11 +156,12 @@ pub(crate) fn quoted(name: &str) -> String {
     if plain { name.to_owned() } else { format!("`{}`", name.replace('`', "``")) }
 }
 
-pub(crate) fn holds_interval(data_type: &DataType) -> bool {
-    let holds = |part: &DataType| is_interval(part) || holds_interval(part);
+/// Whether a part of a nested type passes a test. A held interval is one part.
+pub(crate) fn has_part(data_type: &DataType, test: fn(&DataType) -> bool) -> bool {
+    let holds = |part: &DataType| test(part) || has_part(part, test);
     match data_type {
         DataType::List(part) | DataType::Map(part, _) => holds(part.data_type()),
-        DataType::Struct(fields) => fields.iter().any(|field| holds(field.data_type())),
+        DataType::Struct(fields) => held_units(data_type).is_none() && fields.iter().any(|own| holds(own.data_type())),
         _ => false,
     }
 }

@@ -12,8 +12,10 @@ use crate::{ENGINE_FAILED, Rows, on_a_large_stack, run};
 
 /// Rows are a multiset, and doubles agree to twelve digits.
 fn comparable(mut rows: Rows, types: &[String]) -> Rows {
-    for (cell, _) in rows.iter_mut().flat_map(|row| row.iter_mut().zip(types)).filter(|(_, kind)| *kind == "double") {
-        *cell = cell.take().map(|text| format!("{:.11e}", text.parse::<f64>().unwrap()));
+    for (cell, kind) in rows.iter_mut().flat_map(|row| row.iter_mut().zip(types)) {
+        if kind == "double" || kind == "float" {
+            *cell = cell.take().map(|text| format!("{:.11e}", text.parse::<f64>().unwrap()));
+        }
     }
     rows.sort();
     rows
@@ -34,7 +36,7 @@ async fn judge(case: Value) -> Result<(), String> {
     let columns = case["columns"].as_array().unwrap();
     let wanted: Vec<_> = columns.iter().map(|column| column["type"].as_str().unwrap().to_owned()).collect();
     // An interval is shown as its text, so only `typeof`, below, tells its type.
-    let agrees = |(shown, wanted): (&String, &String)| shown == wanted || wanted.contains("interval");
+    let agrees = |(shown, wanted): (&String, &String)| shown.replace('`', "") == *wanted || wanted.contains("interval");
     if types.len() != wanted.len() || !types.iter().zip(&wanted).all(agrees) {
         return Err(format!("wrong: the types are {types:?}, and Spark's {wanted:?}"));
     }
