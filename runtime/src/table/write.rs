@@ -4,14 +4,15 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch};
-use datafusion::arrow::datatypes::{DataType, Schema, SchemaRef};
+use datafusion::arrow::datatypes::{DataType, FieldRef, Schema, SchemaRef};
 use futures::future::{BoxFuture, FutureExt, try_join_all};
 use parquet::arrow::ArrowWriter;
-use parquet::arrow::arrow_writer::ArrowWriterOptions;
+use parquet::arrow::arrow_writer::{ArrowColumnWriter, ArrowRowGroupWriterFactory, ArrowWriterOptions, compute_leaves};
 use parquet::basic::{Compression, Encoding};
 use parquet::file::metadata::{KeyValue, ParquetMetaData};
 use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPropertiesBuilder};
-use parquet::schema::types::ColumnPath;
+use parquet::file::writer::SerializedFileWriter;
+use parquet::schema::types::{ColumnPath, Type, TypePtr};
 
 use super::{DataFile, FileStats, Snapshot};
 use crate::Result;
@@ -94,12 +95,37 @@ pub(super) fn encode(schema: &SchemaRef, batches: Vec<RecordBatch>) -> Result<(V
     let properties = properties(schema, batches.iter().max_by_key(|batch| batch.num_rows()));
     let options = ArrowWriterOptions::new().with_properties(properties).with_skip_arrow_metadata(true);
     let mut content = Vec::with_capacity(batches.iter().map(bytes_of).sum::<usize>() + 4096);
-    let mut writer = ArrowWriter::try_new_with_options(&mut content, Arc::clone(schema), options)?;
-    for batch in batches {
-        writer.write(&super::conform(&batch, schema)?)?;
+    let writer = ArrowWriter::try_new_with_options(&mut content, Arc::clone(schema), options)?;
+    let (mut writer, _) = writer.into_serialized_writer()?;
+    let batches = batches.into_iter().filter(|batch| batch.num_rows() > 0).map(|batch| super::conform(&batch, schema));
+    let batches = batches.collect::<Result<Vec<_>>>()?;
+    if !batches.is_empty() {
+        let (root, properties) = (writer.schema_descr().root_schema_ptr(), Arc::clone(writer.properties()));
+        let mut group = writer.next_row_group()?;
+        // An encoder takes 1 MiB before its first value, so only one column has any at a time.
+        for (place, (field, stored)) in schema.fields().iter().zip(root.get_fields()).enumerate() {
+            let mut encoders = encoders(field, stored, &properties)?;
+            for batch in &batches {
+                for (encoder, leaf) in encoders.iter_mut().zip(compute_leaves(field, batch.column(place))?) {
+                    encoder.write(&leaf)?;
+                }
+            }
+            for encoder in encoders {
+                encoder.close()?.append_to_row_group(&mut group)?;
+            }
+        }
+        group.close()?;
     }
     let metadata = writer.close()?;
     Ok((content, metadata))
+}
+
+/// One for each leaf of a column. The library makes them only for a whole file, so this is a file of that column alone.
+fn encoders(field: &FieldRef, stored: &TypePtr, properties: &Arc<WriterProperties>) -> Result<Vec<ArrowColumnWriter>> {
+    let root = Type::group_type_builder("schema").with_fields(vec![Arc::clone(stored)]).build()?;
+    let file = SerializedFileWriter::new(std::io::sink(), Arc::new(root), Arc::clone(properties))?;
+    let schema = Arc::new(Schema::new(vec![Arc::clone(field)]));
+    Ok(ArrowRowGroupWriterFactory::new(&file, schema).create_column_writers(0)?)
 }
 
 pub(super) async fn store(
