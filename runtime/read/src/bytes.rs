@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use encoding_rs::{Decoder, DecoderResult, Encoding};
 use parking_lot::Mutex;
@@ -13,18 +13,34 @@ use super::{Unreadable, limits};
 /// An open file whose clones each keep their own place.
 #[derive(Clone)]
 pub struct SharedFile {
-    file: Arc<Mutex<File>>,
+    file: Arc<Mutex<dyn Seekable>>,
+    /// The system's first error. Decoders report one as damage, or pass over it, so it is kept here as well.
+    failure: Arc<OnceLock<io::Error>>,
     place: u64,
     pub size: u64,
 }
 
+trait Seekable: Read + Seek + Send {}
+
+impl<T: Read + Seek + Send> Seekable for T {}
+
 impl SharedFile {
     pub fn open(path: &Path) -> io::Result<Self> {
-        Self::new(File::open(path)?)
+        let file = File::open(path)?;
+        Ok(Self::new(file.metadata()?.len(), file))
     }
 
-    pub fn new(file: File) -> io::Result<Self> {
-        Ok(Self { size: file.metadata()?.len(), file: Arc::new(Mutex::new(file)), place: 0 })
+    pub fn of_bytes(bytes: Vec<u8>) -> Self {
+        Self::new(bytes.len() as u64, io::Cursor::new(bytes))
+    }
+
+    pub fn new(size: u64, file: impl Read + Seek + Send + 'static) -> Self {
+        Self { size, file: Arc::new(Mutex::new(file)), failure: Arc::default(), place: 0 }
+    }
+
+    /// A file that stands in for this one, and whose failures are this one's.
+    pub fn replaced_by(&self, copy: File) -> io::Result<Self> {
+        Ok(Self { failure: Arc::clone(&self.failure), ..Self::new(copy.metadata()?.len(), copy) })
     }
 
     pub fn at(&self, place: u64) -> Self {
@@ -34,13 +50,29 @@ impl SharedFile {
     pub fn most_unpacked(&self) -> u64 {
         self.size.saturating_mul(limits::EXPANSION).max(limits::ALWAYS_UNPACKED_BYTES)
     }
+
+    /// What was made of the file, unless the system has failed to read it: then that says nothing about the file.
+    pub fn vouch<T>(&self, outcome: Result<T, Unreadable>) -> Result<T, Unreadable> {
+        self.failure.get().map_or(outcome, |failure| Err(Unreadable::Io(copy_of(failure))))
+    }
+}
+
+fn copy_of(error: &io::Error) -> io::Error {
+    io::Error::new(error.kind(), error.to_string())
 }
 
 impl Read for SharedFile {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        // A damaged file can point so far past its end that the system would refuse to go there.
+        if self.place >= self.size {
+            return Ok(0);
+        }
         let mut file = self.file.lock();
-        file.seek(SeekFrom::Start(self.place))?;
-        let count = file.read(buffer)?;
+        let count = file.seek(SeekFrom::Start(self.place)).and_then(|_| file.read(buffer)).inspect_err(|error| {
+            if error.kind() != io::ErrorKind::Interrupted {
+                self.failure.get_or_init(|| copy_of(error));
+            }
+        })?;
         self.place += count as u64;
         Ok(count)
     }

@@ -62,15 +62,26 @@ impl Values {
 pub struct Cells {
     pub text: StringArray,
     exact: Vec<bool>,
+    /// By index, in order.
+    pub flaws: Vec<(usize, Flaw)>,
+}
+
+/// Why a sheet's cell does not hold the value that was meant.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Flaw {
+    /// Such as `#REF!`.
+    Error,
+    Uncalculated,
+    LostDigits,
 }
 
 impl Cells {
     pub fn written(text: StringArray) -> Self {
-        Self { text, exact: Vec::new() }
+        Self { text, exact: Vec::new(), flaws: Vec::new() }
     }
 
     pub fn exact(text: StringArray) -> Self {
-        Self { exact: vec![true; text.len()], text }
+        Self { exact: vec![true; text.len()], text, flaws: Vec::new() }
     }
 
     /// Whether the cell had a type of its own, like a JSON number, so that no locale or `format` applies to its text.
@@ -82,11 +93,12 @@ impl Cells {
 pub struct CellsBuilder {
     text: StringBuilder,
     exact: Vec<bool>,
+    flaws: Vec<(usize, Flaw)>,
 }
 
 impl CellsBuilder {
     pub fn with_capacity(cells: usize, bytes: usize) -> Self {
-        Self { text: StringBuilder::with_capacity(cells, bytes), exact: Vec::new() }
+        Self { text: StringBuilder::with_capacity(cells, bytes), exact: Vec::new(), flaws: Vec::new() }
     }
 
     pub fn len(&self) -> usize {
@@ -106,6 +118,11 @@ impl CellsBuilder {
         if rules.means_null(text) { self.text.append_null() } else { self.text.append_value(text) }
     }
 
+    /// Marks the cell that is added next.
+    pub fn flag(&mut self, flaw: Flaw) {
+        self.flaws.push((self.len(), flaw));
+    }
+
     pub fn pad_to(&mut self, cells: usize) {
         if cells > self.len() {
             self.text.append_nulls(cells - self.len());
@@ -113,7 +130,7 @@ impl CellsBuilder {
     }
 
     pub fn finish(mut self) -> Cells {
-        Cells { text: self.text.finish(), exact: self.exact }
+        Cells { text: self.text.finish(), exact: self.exact, flaws: self.flaws }
     }
 }
 

@@ -9,6 +9,7 @@ use super::limits;
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Unreadable {
+    /// The system failed. Unlike all the others, this is no fault of the file, and another try may succeed.
     #[error("it cannot be read: {0}")]
     Io(#[from] std::io::Error),
     #[error("its extension names no format: set `format` to \"csv\", \"json\", \"parquet\", \"excel\" or \"debezium\"")]
@@ -42,6 +43,25 @@ pub enum Unreadable {
     #[error("it has more than {} columns, the limit: send fewer, or nest them in a `map` column", limits::COLUMNS)]
     TooManyColumns,
     #[error(
+        "its {added} new columns, such as `{first}`, would give the table more than {} columns, the limit: nest them in \
+         a `map` column, or list them in `drop`",
+        limits::COLUMNS
+    )]
+    WideTable { added: usize, first: String },
+    #[error("it has a column `{0}`, which the manifest does not declare: declare it, or remove it")]
+    UndeclaredColumn(String),
+    #[error(
+        "`{0}` takes more than {mib} MiB in one row, the limit: send smaller values, or list the column in `drop`",
+        mib = limits::PARQUET_ROW_BYTES >> 20
+    )]
+    LargeRows(String),
+    #[error(
+        "a page of `{0}` takes more than {mib} MiB, the limit: write the file with smaller values or pages, or list the \
+         column in `drop`",
+        mib = limits::PARQUET_PAGE_BYTES >> 20
+    )]
+    LargePage(String),
+    #[error(
         "a quote in the record at line {0} is never closed: send the whole file again, or double the quotes in values"
     )]
     UnclosedQuote(usize),
@@ -65,7 +85,7 @@ pub enum Unreadable {
     PathValue(String),
     #[error("its columns cannot be typed: {0}")]
     Arrow(#[from] ArrowError),
-    #[error("its columns cannot be typed: {0}")]
+    #[error("its columns cannot be typed: {}", medal_sql::engine_message(.0))]
     Cast(#[from] DataFusionError),
 }
 

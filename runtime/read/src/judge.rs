@@ -13,10 +13,8 @@ use medal_plan::system;
 use super::columns::{Cells, Column, Untyped, Values};
 use super::rules::{Heading, Rules, as_sent};
 use super::survey::Survey;
-use super::typing::{self, Habits, Style};
-use super::{Parsed, Reject, Unreadable, render};
-
-const TOTALS: [&str; 4] = ["total", "totals", "subtotal", "grand total"];
+use super::typing::{self, Style};
+use super::{DeleteTest, Parsed, Reject, Unreadable, render, totals};
 
 /// What is wrong with one record.
 #[derive(Default)]
@@ -33,28 +31,46 @@ struct Judge<'a> {
     verdicts: BTreeMap<usize, Verdict>,
     ops: Option<&'a StringArray>,
     unavailable: Option<&'a StringArray>,
+    /// The records that meet `deleted_when`.
+    deletes: Option<BooleanArray>,
 }
 
-pub fn judge(mut untyped: Untyped, rules: &Rules, survey: &Survey) -> Result<Parsed, Unreadable> {
+pub fn judge(
+    mut untyped: Untyped,
+    rules: &Rules,
+    survey: &Survey,
+    deletes: Option<DeleteTest>,
+) -> Result<Parsed, Unreadable> {
     let mut rejects = std::mem::take(&mut untyped.rejects);
     let event_column = |name: &str| {
         let column = untyped.columns.iter().find(|column| rules.is_debezium && column.heading.name == name)?;
         column.values.array().as_string_opt()
     };
     let (ops, unavailable) = (event_column(system::OP), event_column(system::UNAVAILABLE));
-    let mut judge =
-        Judge { untyped: &untyped, rules, columns: Vec::new(), verdicts: BTreeMap::new(), ops, unavailable };
+    let mut judge = Judge {
+        untyped: &untyped,
+        rules,
+        columns: Vec::new(),
+        verdicts: BTreeMap::new(),
+        ops,
+        unavailable,
+        deletes: None,
+    };
     let is_from_path = |column: &Column| rules.from_path.iter().any(|(at, _)| column.heading.declared == Some(*at));
     for column in untyped.columns.iter().filter(|column| !is_from_path(column)) {
         judge.add_column(column, survey)?;
     }
     judge.add_path_columns()?;
+    let records = judge.records()?;
+    judge.deletes = deletes.map(|test| test(&records));
     judge.check_presence(survey)?;
-    judge.check_total_rows();
+    for index in totals::lines(&untyped, rules, survey) {
+        judge.condemn(index, || "it is a line of totals, with only a label and numbers: leave it out".into());
+    }
     judge.check_nulls();
     rejects.extend(judge.rejects()?);
     rejects.sort_by_key(|reject| reject.row);
-    let batch = judge.accepted()?;
+    let batch = judge.accepted(records)?;
     let (schema, is_sparse) = (batch.schema(), untyped.is_sparse && !rules.is_debezium);
     Ok(Parsed { schema, records: Vec::from_iter((batch.num_rows() > 0).then_some(batch)), rejects, is_sparse })
 }
@@ -69,6 +85,7 @@ impl Judge<'_> {
             habits: &habits,
             suggests_decimal_comma: self.untyped.suggests_decimal_comma,
             has_base64: self.untyped.has_base64,
+            is_declared: declared.is_some(),
         };
         let data_type = match declared {
             Some(index) => self.rules.declared[index].data_type.clone(),
@@ -81,7 +98,7 @@ impl Judge<'_> {
         let is_key = declared.is_some_and(|index| self.rules.key.contains(&index));
         for (index, fault) in typed.faults {
             if is_key || self.op(index) != "d" {
-                let verdict = self.condemn(index, || fault.describe(&column.heading.name));
+                let verdict = self.condemn(index, || fault.describe(&column.heading.name, style.rules));
                 verdict.has_unreadable_key |= is_key;
             }
         }
@@ -93,16 +110,14 @@ impl Judge<'_> {
         let is_event_column = |name: &str| system::DEBEZIUM_COLUMNS.iter().any(|(reserved, _)| *reserved == name);
         for (index, text) in &self.rules.from_path {
             let declared = &self.rules.declared[*index];
-            let style = Style {
-                rules: self.rules,
-                formats: &declared.formats,
-                habits: &Habits::default,
-                suggests_decimal_comma: false,
-                has_base64: false,
-            };
-            let typed = typing::from_text(&Cells::written(vec![text.as_str()].into()), &declared.data_type, &style)?;
+            let style = Style { formats: &declared.formats, ..Style::of(self.rules) };
+            let typed = typing::from_text(
+                &Cells::written(vec![Some(text.as_str()).filter(|text| !text.is_empty())].into()),
+                &declared.data_type,
+                &style,
+            )?;
             if let Some((_, fault)) = typed.faults.first() {
-                return Err(Unreadable::PathValue(fault.describe(&declared.name)));
+                return Err(Unreadable::PathValue(fault.describe(&declared.name, self.rules)));
             }
             let values = take(&typed.values, &UInt64Array::from_value(0, self.untyped.rows.len()), None)?;
             let place = self.columns.iter().take_while(|(heading, _)| !is_event_column(&heading.name)).count();
@@ -117,30 +132,12 @@ impl Judge<'_> {
             return Ok(());
         }
         let is_elsewhere = |index| self.untyped.is_sparse && survey.habits(index).is_some();
-        let is_missing = |index: &usize| self.rules.requires(*index) && self.values(*index).is_none();
+        let only_deletes = self.deletes.as_ref().is_some_and(|deletes| deletes.false_count() == 0);
+        let is_needed = |index| if only_deletes { self.rules.deletes_need(index) } else { self.rules.requires(index) };
+        let is_missing = |index: &usize| is_needed(*index) && self.values(*index).is_none();
         match (0..self.rules.declared.len()).filter(is_missing).find(|index| !is_elsewhere(*index)) {
             Some(index) => Err(Unreadable::MissingColumn(as_sent(&self.rules.declared[index].name).into())),
             None => Ok(()),
-        }
-    }
-
-    /// A spreadsheet's line of totals would be one more key, and would double every sum.
-    fn check_total_rows(&mut self) {
-        let from_file = self.untyped.columns.iter().filter(|column| matches!(column.values, Values::Text(_)));
-        let declared = from_file.filter_map(|column| self.values(column.heading.declared?).cloned());
-        let (numbers, others): (Vec<_>, Vec<_>) = declared.partition(|values| values.data_type().is_numeric());
-        let [label, rest @ ..] = others.as_slice() else { return };
-        let may_have_one =
-            !self.untyped.is_sparse && !rest.is_empty() && rest.iter().all(|values| values.null_count() > 0);
-        let Some(label) = label.as_string_opt::<i32>().filter(|_| may_have_one) else { return };
-        for (index, text) in label.iter().enumerate() {
-            let text = text.unwrap_or_default().trim().trim_end_matches(':');
-            if TOTALS.iter().any(|word| word.eq_ignore_ascii_case(text))
-                && rest.iter().all(|values| values.is_null(index))
-                && numbers.iter().any(|values| values.is_valid(index))
-            {
-                self.condemn(index, || "it is a line of totals, with only that word and numbers: leave it out".into());
-            }
         }
     }
 
@@ -169,6 +166,9 @@ impl Judge<'_> {
                 let is_excused = match self.op(index) {
                     "t" => true,
                     "d" => !is_needed_by_deletes,
+                    _ if self.deletes.as_ref().is_some_and(|deletes| deletes.value(index)) => {
+                        !rules.deletes_need(column)
+                    }
                     _ => self.unavailable.is_some_and(|names| names.value(index).contains(&listed)),
                 };
                 if !is_excused {
@@ -208,15 +208,19 @@ impl Judge<'_> {
         }
     }
 
-    fn accepted(self) -> Result<RecordBatch, Unreadable> {
+    /// All of them, with nulls where a value could not be typed.
+    fn records(&self) -> Result<RecordBatch, Unreadable> {
         let (mut fields, mut columns) = (Vec::new(), Vec::new());
-        for (heading, values) in self.columns {
-            fields.push(Field::new(heading.name, values.data_type().clone(), true));
-            columns.push(values);
+        for (heading, values) in &self.columns {
+            fields.push(Field::new(&heading.name, values.data_type().clone(), true));
+            columns.push(Arc::clone(values));
         }
         fields.push(Field::new(system::ROW, DataType::Int64, true));
         columns.push(Arc::new(Int64Array::from(self.untyped.rows.clone())));
-        let batch = RecordBatch::try_new(Arc::new(Schema::new(fields)), columns)?;
+        Ok(RecordBatch::try_new(Arc::new(Schema::new(fields)), columns)?)
+    }
+
+    fn accepted(&self, batch: RecordBatch) -> Result<RecordBatch, Unreadable> {
         if self.verdicts.is_empty() {
             return Ok(batch);
         }

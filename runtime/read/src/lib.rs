@@ -8,6 +8,7 @@
 //! What a piece cannot decide alone, such as whether `03/04/2026` is in March, it asks of the whole file, so the rows
 //! are the same however the file is cut.
 
+mod by_hand;
 mod bytes;
 mod columns;
 mod draft;
@@ -23,21 +24,24 @@ mod survey;
 pub mod testing;
 #[cfg(test)]
 mod tests;
+mod totals;
 mod typing;
 
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{AsArray, RecordBatch};
+use datafusion::arrow::array::{AsArray, BooleanArray, RecordBatch};
 use datafusion::arrow::datatypes::{Int64Type, SchemaRef};
 use medal_plan::{Source, system};
 
+pub use self::by_hand::{HandKept, kept_by_hand};
 use self::bytes::SharedFile;
 use self::columns::{Column, Untyped, Values};
 pub use self::draft::{Draft, DraftColumn};
 pub use self::error::Unreadable;
 use self::format::{Chunk, Chunks};
+pub use self::limits::COLUMNS as MOST_COLUMNS;
 pub use self::render::row_text;
 use self::rules::Rules;
 pub use self::rules::is_dropped;
@@ -61,6 +65,7 @@ pub struct Input<'a> {
 /// The pieces of a file, in order. There is at least one, and none follows an error.
 pub struct Pieces {
     chunks: Option<Chunks>,
+    bytes: SharedFile,
     rules: Arc<Rules>,
     survey: Arc<Survey>,
 }
@@ -68,6 +73,7 @@ pub struct Pieces {
 /// A run of records, not yet parsed.
 pub struct Piece {
     chunk: Box<dyn Chunk>,
+    bytes: SharedFile,
     rules: Arc<Rules>,
     survey: Arc<Survey>,
 }
@@ -94,32 +100,52 @@ pub struct Reject {
     pub key: Option<Vec<Option<String>>>,
 }
 
+/// Tells which of some typed records are deletes, to which `not null` does not apply. It may lack declared columns.
+pub type DeleteTest<'a> = &'a dyn Fn(&RecordBatch) -> BooleanArray;
+
 /// Starts to cut a file into pieces. The file stays open, so it may be removed once this returns.
 pub fn open(input: &Input) -> Result<Pieces, Unreadable> {
-    let rules = Arc::new(Rules::new(input.source, input.path_columns)?);
-    let file =
-        format::File { bytes: SharedFile::open(input.file)?, name: input.name.into(), piece_rows: input.piece_rows };
-    let chunks = file.chunks(&rules)?;
-    Ok(Pieces { chunks: Some(chunks), survey: Arc::new(Survey::of(file, Arc::clone(&rules))), rules })
+    Pieces::of(SharedFile::open(input.file)?, input)
+}
+
+impl Pieces {
+    fn of(bytes: SharedFile, input: &Input) -> Result<Self, Unreadable> {
+        let rules = Arc::new(Rules::new(input.source, input.path_columns)?);
+        let file = format::File { bytes: bytes.clone(), name: input.name.into(), piece_rows: input.piece_rows };
+        let chunks = bytes.vouch(file.chunks(&rules))?;
+        Ok(Self { chunks: Some(chunks), bytes, survey: Arc::new(Survey::of(file, Arc::clone(&rules))), rules })
+    }
 }
 
 impl Iterator for Pieces {
     type Item = Result<Piece, Unreadable>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let chunk = self.chunks.as_mut()?.next()?.inspect_err(|_| self.chunks = None);
-        Some(chunk.map(|chunk| Piece { chunk, rules: Arc::clone(&self.rules), survey: Arc::clone(&self.survey) }))
+        let chunk = self.bytes.vouch(self.chunks.as_mut()?.next().transpose()).transpose()?;
+        let (bytes, rules, survey) = (self.bytes.clone(), Arc::clone(&self.rules), Arc::clone(&self.survey));
+        Some(chunk.inspect_err(|_| self.chunks = None).map(|chunk| Piece { chunk, bytes, rules, survey }))
     }
 }
 
 impl Piece {
     pub fn parse(self) -> Result<Parsed, Unreadable> {
-        judge::judge(self.chunk.columns(&self.rules)?, &self.rules, &self.survey)
+        self.parse_with(None)
+    }
+
+    /// For a source with `deleted_when`, which this crate does not evaluate.
+    pub fn parse_with(self, deletes: Option<DeleteTest>) -> Result<Parsed, Unreadable> {
+        let untyped = self.chunk.columns(&self.rules);
+        self.bytes.vouch(untyped.and_then(|untyped| judge::judge(untyped, &self.rules, &self.survey, deletes)))
     }
 }
 
 /// Casts bronze rows strictly to the source's present types, for when their raw file is gone.
 pub fn retype(source: &Source, bronze: &RecordBatch) -> Result<Parsed, Unreadable> {
+    retype_with(source, bronze, None)
+}
+
+/// The same for a source with `deleted_when`.
+pub fn retype_with(source: &Source, bronze: &RecordBatch, deletes: Option<DeleteTest>) -> Result<Parsed, Unreadable> {
     let rules = Rules::new(source, &BTreeMap::new())?;
     let rows = bronze.column_by_name(system::ROW).and_then(|rows| rows.as_primitive_opt::<Int64Type>());
     let rows = rows.ok_or_else(|| Unreadable::MissingColumn(system::ROW.into()))?.values().to_vec();
@@ -130,5 +156,5 @@ pub fn retype(source: &Source, bronze: &RecordBatch) -> Result<Parsed, Unreadabl
             untyped.columns.push(Column::new(rules.heading(name), Values::Typed(Arc::clone(values))));
         }
     }
-    judge::judge(untyped, &rules, &Survey::none())
+    judge::judge(untyped, &rules, &Survey::none(), deletes)
 }

@@ -4,6 +4,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use datafusion::arrow::array::{Array, AsArray, RecordBatch};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::arrow::util::display::array_value_to_string;
+use itertools::Itertools;
 use medal_plan::system;
 
 /// One typed record as a JSON object, without `_row`.
@@ -34,7 +35,7 @@ pub fn value_text(values: &dyn Array, row: usize) -> String {
             let entries = values.as_map().value(row);
             let member =
                 |at| format!("{}:{}", quoted(&plain(entries.column(0), at)), value_text(entries.column(1), at));
-            format!("{{{}}}", itertools::join((0..entries.len()).map(member), ","))
+            format!("{{{}}}", (0..entries.len()).map(member).sorted().join(","))
         }
         DataType::Binary => quoted(&BASE64_STANDARD.encode(values.as_binary::<i32>().value(row))),
         DataType::FixedSizeBinary(_) => quoted(&BASE64_STANDARD.encode(values.as_fixed_size_binary().value(row))),

@@ -3,12 +3,14 @@
 use std::collections::{BTreeMap, HashSet};
 
 use chrono_tz::Tz;
-use datafusion::arrow::datatypes::DataType;
+use datafusion::arrow::datatypes::{DataType, FieldRef, Schema};
 use encoding_rs::Encoding;
 use medal_plan::{HISTORY_PREFIX, Reading, Source, SourceColumn, system};
 
 use super::typing::TimeFormat;
 use super::{Unreadable, limits};
+
+const NOT_NULL: &str = "it is declared `not null`";
 
 pub struct Rules {
     pub reading: Reading,
@@ -22,6 +24,8 @@ pub struct Rules {
     pub is_debezium: bool,
     /// No column is declared yet, and the file is read to find them.
     pub is_sample: bool,
+    /// The file is a table in the project itself, and has no settings to mend its reading.
+    pub is_kept_by_hand: bool,
     /// The file is imported history, whose undeclared columns get a prefix.
     is_import: bool,
     dropped: Vec<String>,
@@ -61,6 +65,18 @@ impl Rules {
         })
     }
 
+    pub fn kept_by_hand(schema: &Schema) -> Result<Self, Unreadable> {
+        let declared = |field: &FieldRef| Declared {
+            name: field.name().clone(),
+            data_type: field.data_type().clone(),
+            formats: Vec::new(),
+            refuses_null: (!field.is_nullable()).then_some(NOT_NULL),
+            folded: folded(field.name()),
+        };
+        let declared = schema.fields().iter().map(declared).collect();
+        Ok(Self { declared, is_sample: false, is_kept_by_hand: true, ..Self::for_sample(&Reading::default())? })
+    }
+
     pub fn for_sample(reading: &Reading) -> Result<Self, Unreadable> {
         let encoding = reading.encoding.as_deref().unwrap_or("utf-8");
         let zone = reading.timezone.as_deref().unwrap_or("UTC");
@@ -73,6 +89,7 @@ impl Rules {
             zone: zone.parse().map_err(|_| setting("timezone", zone))?,
             is_debezium: false,
             is_sample: true,
+            is_kept_by_hand: false,
             is_import: false,
             dropped: Vec::new(),
             nulls: reading.nulls.clone().unwrap_or_else(|| vec![String::new()]),
@@ -116,6 +133,11 @@ impl Rules {
         self.key.contains(&index) || column.refuses_null.is_some() || column.name.starts_with(HISTORY_PREFIX)
     }
 
+    /// Whether even a delete must have this declared column: it is in the key, or it dates the delete.
+    pub fn deletes_need(&self, index: usize) -> bool {
+        self.key.contains(&index) || self.declared[index].refuses_null.is_some_and(|why| why != NOT_NULL)
+    }
+
     /// The names that a header may hold, in the form that [`unspaced`] gives.
     pub fn known_names(&self) -> HashSet<String> {
         self.declared.iter().map(|column| unspaced(&column.name)).chain(self.dropped.iter().cloned()).collect()
@@ -149,7 +171,7 @@ impl Rules {
 
     /// A sample may have such a column, which its draft then drops.
     pub fn check_not_reserved(&self, heading: &Heading) -> Result<(), Unreadable> {
-        let is_refused = system::is_reserved(&heading.name) && !self.is_sample;
+        let is_refused = system::is_reserved(&heading.name) && !self.is_sample && !self.is_kept_by_hand;
         if is_refused { Err(Unreadable::ReservedColumn(heading.name.clone())) } else { Ok(()) }
     }
 }
@@ -164,7 +186,7 @@ impl Declared {
             formats: formats.collect::<Result<_, _>>()?,
             refuses_null: match (column.nullable, dates_versions) {
                 (_, true) => Some("it is `valid_from`"),
-                (false, _) => Some("it is declared `not null`"),
+                (false, _) => Some(NOT_NULL),
                 _ => None,
             },
             folded: folded(&column.name),

@@ -85,6 +85,7 @@ pub fn read_file(source: &Source, name: &str, file: &Path, piece_rows: usize) ->
 }
 
 /// Says, past the test runner's capture, why a test does not run.
+#[allow(clippy::explicit_write, reason = "`eprintln!` would be captured")]
 pub fn skip(why: &str) {
     writeln!(std::io::stderr(), "skipped {}: {why}", std::thread::current().name().unwrap_or_default()).unwrap();
 }

@@ -11,7 +11,7 @@ use super::columns::{bronze_schema, needs_rewriting, quarantine_schema};
 use super::ingest::{Ingest, Ingested, Typing};
 use super::land::{Landed, LocalCopy};
 use super::reread::{self, Obstacles, Retype};
-use super::{Arrival, remote};
+use super::{Arrival, remote, width};
 use crate::engine::spawn;
 use crate::run::{Counts, Run, StepReport};
 use crate::table::{Change, DataFile, Difference, Sink, Snapshot, conform};
@@ -76,6 +76,8 @@ pub(super) async fn update(
     }
     read.extend(futures::stream::iter(jobs).buffered(run.lake.engine.threads * 2).try_collect::<Vec<_>>().await?);
     read.sort_by_key(|(place, _)| *place);
+    width::limit_columns(source, arrivals, read.iter_mut().map(|(place, read)| (*place, &mut read.0)).collect())
+        .await?;
 
     let mut report =
         StepReport { how: run.why_derived_again(&bronze_table).filter(|_| retype), ..StepReport::new(&bronze_table) };

@@ -5,13 +5,13 @@ use std::path::Path;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Int64Array, RecordBatch, StringArray};
-use datafusion::arrow::compute::{and, cast, filter_record_batch, max, min, or, take_arrays};
+use datafusion::arrow::compute::{and, cast, filter_record_batch, max, min, not, or, take_arrays};
 use datafusion::arrow::datatypes::{DataType, Int64Type, SchemaRef, TimestampMicrosecondType};
 use datafusion::execution::SendableRecordBatchStream;
 use futures::TryStreamExt;
 use futures::future::{BoxFuture, FutureExt, try_join_all};
 use itertools::Itertools;
-use medal_plan::{Action, Expectation, Layer, Source, system};
+use medal_plan::{Action, Expectation, Layer, Source, SourceColumn, system};
 use serde::{Deserialize, Serialize};
 
 use super::columns::{data_schema, quarantine_schema, with_system_columns};
@@ -19,7 +19,7 @@ use super::{Arrival, Contents};
 use crate::Result;
 use crate::cluster::wire::Columns;
 use crate::engine::{Condition, Engine, column, spawn};
-use crate::read::{self, Parsed, Reject, Unreadable};
+use crate::read::{self, DeleteTest, Parsed, Reject, Unreadable};
 use crate::run::Run;
 use crate::store::Folder;
 use crate::table::{DataFile, RowOrder, Snapshot, columns_of, conform, timestamps, write_file};
@@ -33,8 +33,16 @@ pub(super) struct Typing {
     pub bronze: Folder,
     pub quarantine: Folder,
     declared: SchemaRef,
-    checks: Vec<(Expectation, Condition)>,
+    checks: Vec<Check>,
+    deleted_when: Option<Condition>,
     pub eraser: Option<Eraser>,
+}
+
+struct Check {
+    expectation: Expectation,
+    condition: Condition,
+    /// A record that meets `deleted_when` need not pass.
+    spares_deletes: bool,
 }
 
 impl Typing {
@@ -45,21 +53,47 @@ impl Typing {
 
     pub fn writing_to([bronze, quarantine]: [Folder; 2], engine: Engine, source: &Arc<Source>) -> Result<Self> {
         let declared = data_schema(source, &[])?;
+        let planned =
+            |sql: &String| engine.condition(medal_sql::plan_expression(sql, &declared, &BTreeMap::new())?.0, &declared);
         let mut checks = Vec::new();
         for expectation in &source.expectations {
-            let (check, _) = medal_sql::plan_expression(&expectation.check, &declared, &BTreeMap::new())?;
-            checks.push((expectation.clone(), engine.condition(check, &declared)?));
+            let condition = planned(&expectation.check)?;
+            checks.push(Check { expectation: expectation.clone(), condition, spares_deletes: true });
         }
         if let Some(clock) = &source.versioning.valid_from {
             // A version cannot start where open versions end.
             let name = format!("{clock} is before 9999-12-31");
+            let expectation = Expectation { name, check: String::new(), action: Action::Drop };
             let check = datafusion::prelude::cast(column(clock), timestamp_type()).lt(literal(END));
-            checks.push((
-                Expectation { name, check: String::new(), action: Action::Drop },
-                engine.condition(check, &declared)?,
-            ));
+            checks.push(Check { expectation, condition: engine.condition(check, &declared)?, spares_deletes: false });
         }
-        Ok(Self { source: Arc::clone(source), engine, bronze, quarantine, declared, checks, eraser: None })
+        let deleted_when = source.versioning.deleted_when.as_ref().map(planned).transpose()?;
+        let source = Arc::clone(source);
+        Ok(Self { source, engine, bronze, quarantine, declared, checks, deleted_when, eraser: None })
+    }
+
+    /// The records that meet `deleted_when`. One for which that raises an error does not: it may be bound for
+    /// quarantine, and otherwise silver reports the error.
+    fn deletes(&self, records: &RecordBatch) -> BooleanArray {
+        let rows = records.num_rows();
+        let (Some(condition), Ok(records)) = (&self.deleted_when, conform(records, &self.declared)) else {
+            return vec![false; rows].into();
+        };
+        let alone = |row| Some(condition.holds(&records.slice(row, 1)).is_ok_and(|holds| holds.value(0)));
+        condition.holds(&records).unwrap_or_else(|_| (0..rows).map(alone).collect())
+    }
+}
+
+/// What bronze's rows depend on. Beside the manifest's typing rules that is `deleted_when`, where it excuses a record.
+pub(super) fn bronze_fingerprint(source: &Source) -> String {
+    let is_required = |column: &SourceColumn| !column.nullable && !source.versioning.key.contains(&column.name);
+    let has_rules = !source.expectations.is_empty() || source.columns.iter().any(is_required);
+    match source.versioning.deleted_when.as_ref().filter(|_| has_rules) {
+        Some(sql) => {
+            let condition = medal_sql::normalized_expression(sql).unwrap_or_else(|_| sql.clone());
+            format!("{} {condition}", source.bronze_fingerprint)
+        }
+        None => source.bronze_fingerprint.clone(),
     }
 }
 
@@ -68,6 +102,19 @@ pub(super) struct Ingested {
     /// One for each piece, since pieces may differ in their columns.
     pub bronze: Vec<Snapshot>,
     pub quarantine: Vec<Arc<DataFile>>,
+}
+
+impl Ingested {
+    /// Makes the arrival unreadable, and removes what was written of it.
+    pub async fn give_up(&mut self, fault: String) -> Result<()> {
+        let files = self.bronze.drain(..).flat_map(|piece| piece.files).chain(self.quarantine.drain(..)).collect();
+        Snapshot { schema: quarantine_schema()?, files }.discard().await;
+        let Contents { path_columns, imported, erased, .. } = std::mem::take(&mut self.arrival.contents);
+        self.arrival.contents =
+            Contents { path_columns, imported, erased, unreadable: Some(fault), ..Contents::default() };
+        (self.arrival.rows, self.arrival.rejected) = (0, 0);
+        Ok(())
+    }
 }
 
 /// The first and the last key of some records.
@@ -117,10 +164,10 @@ impl Ingest {
         };
         let mut tasks = Vec::new();
         match read::open(&input) {
-            Err(unreadable) => tasks.push(self.start(move || Err(unreadable)).await?),
+            Err(unreadable) => tasks.push(self.start(move |_| Err(unreadable)).await?),
             Ok(pieces) => {
                 for piece in pieces.skip(first).step_by(step) {
-                    tasks.push(self.start(move || piece?.parse()).await?);
+                    tasks.push(self.start(move |deletes| piece?.parse_with(deletes)).await?);
                 }
             }
         }
@@ -155,8 +202,8 @@ impl Ingest {
         while let Some(typed) = batch {
             let (source, typed, earlier): (_, _, Vec<Reject>) =
                 (Arc::clone(&self.typing.source), typed.project(&own)?, std::mem::take(&mut rejects));
-            let parse = move || {
-                let mut parsed = read::retype(&source, &typed)?;
+            let parse = move |deletes: Option<DeleteTest>| {
+                let mut parsed = read::retype_with(&source, &typed, deletes)?;
                 parsed.rejects.extend(earlier);
                 Ok(parsed)
             };
@@ -186,12 +233,19 @@ impl Ingest {
         Ok((0..quarantined.num_rows()).map(reject).collect())
     }
 
-    async fn start(&self, parse: impl FnOnce() -> Result<Parsed, Unreadable> + Send + 'static) -> Result<PieceTask> {
+    async fn start(
+        &self,
+        parse: impl FnOnce(Option<DeleteTest>) -> Result<Parsed, Unreadable> + Send + 'static,
+    ) -> Result<PieceTask> {
         let (slot, ingest) = (self.typing.engine.slot().await?, self.clone());
         let work = async move {
             let _slot = slot;
-            match parse() {
+            let deletes = |records: &RecordBatch| ingest.typing.deletes(records);
+            let parsed = parse(ingest.typing.deleted_when.is_some().then_some(&deletes as DeleteTest));
+            match parsed {
                 Ok(parsed) => ingest.write(parsed).await.map(Ok),
+                // A hold would outlast the system's trouble. Failing the step leaves the file to the next run.
+                Err(Unreadable::Io(cause)) => Err(crate::Error::io(&ingest.arrival.path)(cause)),
                 Err(unreadable) => Ok(Err(unreadable.to_string())),
             }
         };
@@ -201,8 +255,12 @@ impl Ingest {
     /// `pieces` are all of the file's, in order.
     pub async fn gather(self, pieces: Vec<Attempt>) -> Result<Ingested> {
         let Contents { path_columns, imported, .. } = &self.arrival.contents;
-        let blank = Contents { path_columns: path_columns.clone(), imported: *imported, ..Contents::default() };
-        let mut whole = Contents { in_key_order: true, ..blank.clone() };
+        let mut whole = Contents {
+            path_columns: path_columns.clone(),
+            imported: *imported,
+            in_key_order: true,
+            ..Contents::default()
+        };
         let (pieces, faults): (Vec<Piece>, Vec<String>) = pieces.into_iter().partition_result();
         let (mut bronze, mut quarantine, mut last_key) = (Vec::new(), Vec::new(), None::<Columns>);
         for piece in pieces {
@@ -215,18 +273,17 @@ impl Ingest {
             bronze.push(piece.bronze);
             quarantine.extend(piece.quarantine.files);
         }
-        if let Some(fault) = faults.first() {
-            whole = Contents { unreadable: Some(fault.clone()), ..blank };
-            let files = bronze.drain(..).flat_map(|piece| piece.files).chain(quarantine.drain(..)).collect();
-            Snapshot { schema: quarantine_schema()?, files }.discard().await;
-        }
         let rows = bronze.iter().map(Snapshot::rows).sum::<usize>() as u64;
         let rejected = quarantine.iter().map(|file| file.rows() as u64).sum();
-        let mut arrival = Arrival { rows, rejected, contents: whole, ..Arrival::clone(&self.arrival) };
-        if let Some(eraser) = &self.typing.eraser {
-            eraser.settle(&self.arrival, &mut arrival);
+        let arrival = Arrival { rows, rejected, contents: whole, ..Arrival::clone(&self.arrival) };
+        let mut ingested = Ingested { arrival, bronze, quarantine };
+        if let Some(fault) = faults.into_iter().next() {
+            ingested.give_up(fault).await?;
         }
-        Ok(Ingested { arrival, bronze, quarantine })
+        if let Some(eraser) = &self.typing.eraser {
+            eraser.settle(&self.arrival, &mut ingested.arrival);
+        }
+        Ok(ingested)
     }
 
     async fn write(&self, Parsed { records, mut rejects, schema, is_sparse }: Parsed) -> Result<Piece> {
@@ -288,8 +345,10 @@ impl Ingest {
             exempt = Some(exempt.map_or(Ok(blank.clone()), |exempt| or(&exempt, &blank))?);
         }
         let mut kept = BooleanArray::from(vec![true; batch.num_rows()]);
-        for (expectation, condition) in &self.typing.checks {
-            let passes = condition.holds(&declared)?;
+        let deletes = self.typing.deletes(&declared);
+        for Check { expectation, condition, spares_deletes } in &self.typing.checks {
+            let passes =
+                if *spares_deletes { holds_or(condition, &declared, &deletes)? } else { condition.holds(&declared)? };
             let passes = exempt.as_ref().map_or(Ok(passes.clone()), |exempt| or(&passes, exempt))?;
             if passes.false_count() == 0 {
                 continue;
@@ -368,6 +427,16 @@ impl Ingest {
         let schema = quarantine_schema()?;
         write_file(&self.typing.quarantine, &schema, vec![RecordBatch::try_new(Arc::clone(&schema), values)?]).await
     }
+}
+
+/// True for the `spared` records, for which the condition is not evaluated: their values may be mere placeholders.
+fn holds_or(condition: &Condition, records: &RecordBatch, spared: &BooleanArray) -> Result<BooleanArray> {
+    if spared.true_count() == 0 {
+        return condition.holds(records);
+    }
+    let others = condition.holds(&filter_record_batch(records, &not(spared)?)?)?;
+    let mut others = others.values().iter();
+    Ok(spared.values().iter().map(|is_spared| Some(is_spared || others.next() == Some(true))).collect())
 }
 
 fn text_at(texts: &ArrayRef, row: usize) -> Option<String> {

@@ -13,6 +13,7 @@ mod remote;
 mod reread;
 mod upgrade;
 mod warnings;
+mod width;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -46,7 +47,7 @@ pub(crate) async fn run_source(run: Arc<Run>, source: Arc<Source>, known: Vec<Ar
     let [bronze, quarantine, silver] =
         [Layer::Bronze, Layer::Quarantine, Layer::Silver].map(|layer| source.table(layer));
     let (lent, inputs) = run.upstream_arrivals(&source);
-    let bronze_cursor = Cursor { inputs, ..Cursor::of(&source.bronze_fingerprint) };
+    let bronze_cursor = Cursor { inputs, ..Cursor::of(&ingest::bronze_fingerprint(&source)) };
     let silver_cursor = Cursor::of(&source.silver_fingerprint);
     let is_current = [&bronze, &quarantine].into_iter().all(|table| run.cursor(table) == Some(&bronze_cursor));
     let retype = (!is_current).then(|| why_again(&run, &bronze, &bronze_cursor));
@@ -116,7 +117,12 @@ pub(crate) async fn run_source(run: Arc<Run>, source: Arc<Source>, known: Vec<Ar
 
 /// For a table that is derived again, to reflect `wanted`.
 fn why_again(run: &Run, table: &TableName, wanted: &Cursor) -> Retype {
-    let has_same_rules = |old: &&Cursor| (&old.fingerprint, &old.inputs) == (&wanted.fingerprint, &wanted.inputs);
+    // Earlier releases kept only the plan's fingerprint, with no `deleted_when` after it.
+    let as_kept = |old: &Cursor| match wanted.fingerprint.split_once(' ') {
+        Some((of_plan, _)) if old.is_outdated() => of_plan,
+        _ => wanted.fingerprint.as_str(),
+    };
+    let has_same_rules = |old: &&Cursor| old.fingerprint == as_kept(old) && old.inputs == wanted.inputs;
     match run.lake.state(table).map(|state| &state.cursor).filter(has_same_rules) {
         Some(old) if old.is_outdated() => Retype::Upgrade,
         Some(_) => Retype::SameRules,

@@ -114,3 +114,29 @@ fn a_file_that_unpacks_without_end() {
     let frame = [0x28, 0xB5, 0x2F, 0xFD, 0x00, 0x38, 0x03, 0x00, 0x10, b'x'];
     capped(&with_file("parquet.zst", frame.repeat(1 << 15)), 1, "apply").says("unpacks to more than 312 MiB");
 }
+
+#[test]
+fn a_wide_table_takes_little_memory() {
+    let numbers = |each: &dyn Fn(usize) -> String| (0..1_000).map(each).collect::<Vec<_>>().concat();
+    let row = |id: usize| format!("{id}{}\n", numbers(&|number| format!(",{}", id + number)));
+    let project = with_file("csv", format!("id{}\n{}{}", numbers(&|number| format!(",c{number}")), row(1), row(2)));
+    project.edit("sources/t.toml", "id = ", &(numbers(&|number| format!("c{number} = \"int\"\n")) + "id = "));
+    capped(&project, 0, "apply");
+    assert_eq!(project.rows("select id, c0, c999 from silver.t"), ["1|1|1000", "2|2|1001"]);
+}
+
+#[test]
+fn files_that_are_too_wide_together() {
+    let record = |day: usize, width: usize| {
+        let fields: Vec<String> = (0..width).map(|number| format!(",\"d{day}_{number}\":1")).collect();
+        format!("{{\"id\":{day}{}}}\n", fields.concat())
+    };
+    let project = with_file("jsonl", record(1, 100));
+    project.edit("sources/t.toml", "\"full\"", "\"changes\"");
+    for day in 2..=8 {
+        project.write(&format!("in/2026-01-0{day}.jsonl"), record(day, if day == 8 { 1 } else { 1_950 }));
+    }
+    capped(&project, 1, "apply").says("its 1950 new columns, such as `d2_0`, would give the table more than 2000");
+    assert_eq!(project.rows("select id from bronze.t"), ["1", "8"]);
+    capped(&project, 0, "verify");
+}

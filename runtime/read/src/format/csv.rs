@@ -16,10 +16,14 @@ use crate::{Unreadable, limits};
 const DELIMITERS: [char; 4] = [',', ';', '\t', '|'];
 /// The header is sought in at most this much text.
 const HEADER_BYTES: usize = 1 << 20;
+/// This many records show whether a delimiter at the end of a line starts a field.
+const FIRST_RECORDS: usize = 1_000;
 
 struct Layout {
     delimiter: Delimiter,
     headings: Vec<Option<Heading>>,
+    /// Every record ends in a delimiter, and the header does not.
+    is_terminated: bool,
 }
 
 struct CsvChunk {
@@ -30,8 +34,16 @@ struct CsvChunk {
 pub fn chunks(mut text: Text, rules: &Rules, piece_rows: usize) -> Result<Chunks, Unreadable> {
     let delimiter = find_header(&mut text, rules)?;
     let header = next_record(&mut text, &delimiter)?.ok_or(Unreadable::Empty)?.to_owned();
-    let headings = rules.headings(&delimiter.fields(&header).ok_or_else(|| header::not_found(rules))?)?;
-    let layout = Arc::new(Layout { delimiter: delimiter.clone(), headings });
+    let mut names = delimiter.fields(&header).ok_or_else(|| header::not_found(rules))?;
+    let (width, first) = (names.len(), first_records(&text, &delimiter));
+    // One record with a field too many or too few is more likely damaged, so none may agree with the header.
+    let none_fits = first.iter().all(|(fields, _)| *fields != width);
+    let ends_blank = ends_empty(&names);
+    if none_fits && ends_blank && first.iter().any(|(fields, _)| fields + 1 == width) {
+        names.pop();
+    }
+    let is_terminated = none_fits && names.len() == width && first.contains(&(width + 1, true));
+    let layout = Arc::new(Layout { delimiter: delimiter.clone(), headings: rules.headings(&names)?, is_terminated });
     // With one column, a value may well equal its name.
     let repeated = (layout.headings.len() > 1).then_some(header);
     let next = move |records: &mut Records| loop {
@@ -48,6 +60,27 @@ pub fn chunks(mut text: Text, rules: &Rules, piece_rows: usize) -> Result<Chunks
         }
     };
     Ok(gather(piece_rows, next, move |records| CsvChunk { records, layout: Arc::clone(&layout) }))
+}
+
+/// How many fields each of the first records has, and whether its last is empty. A last line with no end may have been
+/// cut short, so it counts only if it is alone.
+fn first_records(text: &Text, delimiter: &Delimiter) -> Vec<(usize, bool)> {
+    let (mut rest, mut shapes) = (text.ahead(), Vec::new());
+    while !rest.is_empty() && shapes.len() < FIRST_RECORDS {
+        let length = match delimiter.record_end(rest) {
+            End::Line(length) => length,
+            End::NotYet if shapes.is_empty() => rest.len(),
+            _ => break,
+        };
+        let fields = delimiter.fields(&rest[..length]).filter(|_| !delimiter.is_blank(&rest[..length]));
+        shapes.extend(fields.map(|fields| (fields.len(), ends_empty(&fields))));
+        rest = rest[length..].trim_start_matches(['\r', '\n']);
+    }
+    shapes
+}
+
+fn ends_empty(fields: &[Cow<str>]) -> bool {
+    fields.last().is_some_and(|last| last.trim().is_empty())
 }
 
 /// Moves to the line that is most like a header, and returns the delimiter with which it is.
@@ -219,7 +252,7 @@ fn quoted_length(text: &str) -> Option<(usize, bool)> {
 
 impl Chunk for CsvChunk {
     fn columns(self: Box<Self>, rules: &Rules) -> Result<Untyped, Unreadable> {
-        let Layout { delimiter, headings } = &*self.layout;
+        let Layout { delimiter, headings, is_terminated } = &*self.layout;
         let (width, bytes) = (headings.len(), self.records.bytes());
         let count = self.records.len().min(bytes / width + 1);
         let mut cells: Vec<_> = headings.iter().map(|_| CellsBuilder::with_capacity(count, bytes / width)).collect();
@@ -228,8 +261,13 @@ impl Chunk for CsvChunk {
             if delimiter.split(record, &mut fields).is_none() {
                 let reason = "text follows a closing quote: double the quotes inside a value";
                 untyped.reject(row, record, reason.into(), rules);
-            } else if fields.len() != width {
-                let reason = format!("the header has {width} fields, and the record has {}", fields.len());
+            } else if *is_terminated && !ends_empty(&fields) {
+                let reason = "the other records end in a delimiter, and this one does not";
+                untyped.reject(row, record, reason.into(), rules);
+            } else if let count = fields.len() - usize::from(*is_terminated)
+                && count != width
+            {
+                let reason = format!("the header has {width} fields, and the record has {count}");
                 untyped.reject(row, record, reason, rules);
             } else {
                 untyped.rows.push(row);

@@ -1,13 +1,13 @@
 //! Excel workbooks (`.xlsx`). A sheet is streamed on a thread of its own, since its reader borrows the workbook.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::io::{self, BufReader, Read};
 use std::sync::Arc;
 use std::sync::mpsc::{SyncSender, sync_channel};
 
 use calamine::{DataRef, Reader, SheetType, SheetVisible, Xlsx};
-use chrono::NaiveTime;
 
+use super::excel_cell::Cell;
 use super::{Chunk, Chunks, guarded, header};
 use crate::bytes::SharedFile;
 use crate::columns::{CellsBuilder, Untyped};
@@ -21,11 +21,6 @@ type Sent = Result<Box<dyn Chunk>, Unreadable>;
 
 /// The cells of one row that hold something, by column.
 type Row = BTreeMap<usize, Cell>;
-
-struct Cell {
-    text: String,
-    is_exact: bool,
-}
 
 struct Header {
     sheet: String,
@@ -42,21 +37,26 @@ struct SheetChunk {
 }
 
 pub fn chunks(file: SharedFile, rules: &Rules, piece_rows: usize) -> Result<Chunks, Unreadable> {
-    check_size(&file)?;
+    let is_uncalculated = check_archive(&file)?;
     let mut workbook = guarded(NAME, || Workbook::new(BufReader::new(file)).map_err(damaged))?;
     let header = guarded(NAME, || choose_sheet(&mut workbook, rules))?;
     let headings = Arc::new(rules.headings(&header.names)?);
     let (sender, receiver) = sync_channel(1);
     std::thread::spawn(move || {
-        if let Err(error) = guarded(NAME, || send_chunks(&mut workbook, &header, &headings, piece_rows, &sender)) {
+        let send = || {
+            let has_placeholders = is_uncalculated && has_only_zeros(&mut workbook, &header.sheet)?;
+            send_chunks(&mut workbook, &header, &headings, piece_rows, has_placeholders, &sender)
+        };
+        if let Err(error) = guarded(NAME, send) {
             let _ = sender.send(Err(error));
         }
     });
     Ok(Box::new(receiver.into_iter()))
 }
 
-/// A workbook is a zip archive, whose stated sizes prove nothing.
-fn check_size(file: &SharedFile) -> Result<(), Unreadable> {
+/// A workbook is a zip archive, whose stated sizes prove nothing. Returns whether it asks to be calculated when it is
+/// opened, as one does that a program wrote and no spreadsheet has saved since.
+fn check_archive(file: &SharedFile) -> Result<bool, Unreadable> {
     let mut archive = zip::ZipArchive::new(BufReader::new(file.at(0))).map_err(damaged)?;
     let (most, mut total) = (file.most_unpacked().min(limits::WORKBOOK_BYTES), 0);
     for index in 0..archive.len() {
@@ -66,7 +66,29 @@ fn check_size(file: &SharedFile) -> Result<(), Unreadable> {
             return Err(Unreadable::LargeWorkbook(most));
         }
     }
-    Ok(())
+    let mut settings = Vec::new();
+    if let Ok(part) = archive.by_name("xl/workbook.xml") {
+        part.take(limits::RECORD_BYTES as u64).read_to_end(&mut settings).map_err(damaged)?;
+    }
+    let settings = String::from_utf8_lossy(&settings);
+    Ok(["1", "true"].iter().any(|yes| settings.contains(&format!("fullCalcOnLoad=\"{yes}\""))))
+}
+
+/// XlsxWriter calculates nothing, and stores 0 as the result of every formula.
+fn has_only_zeros(workbook: &mut Workbook, sheet: &str) -> Result<bool, Unreadable> {
+    let mut cells = workbook.worksheet_cells_reader(sheet).map_err(damaged)?;
+    while let Some(cell) = cells.next_cell_with_formula_metadata().map_err(damaged)? {
+        let is_zero = match cell.value {
+            DataRef::Empty => true,
+            DataRef::Float(result) => result == 0.0,
+            DataRef::DateTime(result) => result.as_f64() == 0.0,
+            _ => false,
+        };
+        if cell.formula.is_some() && !is_zero {
+            return Ok(false);
+        }
+    }
+    Ok(true)
 }
 
 /// The sheet that `sheet` names, or else the one visible sheet that has the most declared columns.
@@ -101,7 +123,7 @@ fn listed<'a>(names: impl Iterator<Item = &'a String>) -> String {
 
 fn find_header(workbook: &mut Workbook, sheet: String, rules: &Rules) -> Result<Option<Header>, Unreadable> {
     let (wanted, mut best, mut rows) = (header::Wanted::of(rules), None::<Header>, 0);
-    each_row(workbook, &sheet, |mut row| {
+    each_row(workbook, &sheet, false, |_, mut row| {
         rows += 1;
         let width = row.keys().last().map_or(0, |last| last + 1);
         let names: Vec<_> =
@@ -120,6 +142,7 @@ fn send_chunks(
     header: &Header,
     headings: &Arc<Vec<Option<Heading>>>,
     piece_rows: usize,
+    has_placeholders: bool,
     sender: &SyncSender<Sent>,
 ) -> Result<(), Unreadable> {
     let (mut rows, mut first_row, mut to_skip, mut bytes) = (Vec::new(), 1, header.rows, 0);
@@ -128,11 +151,13 @@ fn send_chunks(
         first_row += chunk.rows.len() as i64;
         sender.send(Ok(Box::new(chunk))).is_ok()
     };
-    each_row(workbook, &header.sheet, |row| {
+    let mut merges = Merges::of(workbook, &header.sheet)?;
+    each_row(workbook, &header.sheet, has_placeholders, |number, mut row| {
         if to_skip > 0 {
             to_skip -= 1;
             return true;
         }
+        merges.fill(number, &mut row);
         let is_full = rows.len() >= piece_rows || bytes >= limits::PIECE_BYTES;
         let is_wanted = !is_full || send(std::mem::take(&mut rows));
         let size = row.values().map(|cell| cell.text.len() + size_of::<Cell>()).sum::<usize>() + 4 * headings.len();
@@ -144,56 +169,65 @@ fn send_chunks(
     Ok(())
 }
 
-/// Visits the rows that hold something, until `visit` returns false.
-fn each_row(workbook: &mut Workbook, sheet: &str, mut visit: impl FnMut(Row) -> bool) -> Result<(), Unreadable> {
+/// Cells that are merged over several rows. The sheet holds such a value once, and shows it for each.
+struct Merges {
+    /// The last row of each, by its first row and column.
+    ends: HashMap<(u32, usize), u32>,
+    /// By column, those that have begun: the last row, and the value.
+    open: BTreeMap<usize, (u32, Cell)>,
+}
+
+impl Merges {
+    fn of(workbook: &mut Workbook, sheet: &str) -> Result<Self, Unreadable> {
+        let areas = workbook.merge_cells_by_sheet_name(sheet).map_err(damaged)?;
+        let ends = areas.iter().map(|area| ((area.start.0, area.start.1 as usize), area.end.0)).collect();
+        Ok(Self { ends, open: BTreeMap::new() })
+    }
+
+    /// A value that also spans several columns belongs to the first.
+    fn fill(&mut self, number: u32, row: &mut Row) {
+        self.open.retain(|_, (last, _)| *last >= number);
+        for (place, cell) in row.iter() {
+            self.open.extend(self.ends.get(&(number, *place)).map(|last| (*place, (*last, cell.clone()))));
+        }
+        for (place, (_, cell)) in &self.open {
+            row.entry(*place).or_insert_with(|| cell.clone());
+        }
+    }
+}
+
+/// Visits the rows that hold something, each with its number, until `visit` returns false. With `has_placeholders`, the
+/// results that are stored for formulas mean nothing.
+fn each_row(
+    workbook: &mut Workbook,
+    sheet: &str,
+    has_placeholders: bool,
+    mut visit: impl FnMut(u32, Row) -> bool,
+) -> Result<(), Unreadable> {
     let mut cells = workbook.worksheet_cells_reader(sheet).map_err(damaged)?;
     let (mut row, mut number) = (Row::new(), 0);
     loop {
-        let next = cells.next_cell().map_err(damaged)?;
-        if next.as_ref().is_none_or(|next| next.get_position().0 != number) {
+        let next = cells.next_cell_with_formula_metadata().map_err(damaged)?;
+        if next.as_ref().is_none_or(|next| next.pos.0 != number) {
             let row = std::mem::take(&mut row);
-            if row.values().any(|cell| !cell.text.trim().is_empty()) && !visit(row) {
+            if row.values().any(|cell| !cell.text.trim().is_empty()) && !visit(number, row) {
                 return Ok(());
             }
         }
         let Some(next) = next else { return Ok(()) };
         let place;
-        (number, place) = next.get_position();
-        if let Some(cell) = cell(next.get_value()) {
+        (number, place) = next.pos;
+        let cell = match &next.formula {
+            Some(formula) if has_placeholders || next.value == DataRef::Empty => Some(Cell::uncalculated(formula)),
+            _ => Cell::of(&next.value),
+        };
+        if let Some(cell) = cell {
             if place as usize >= limits::COLUMNS {
                 return Err(Unreadable::TooManyColumns);
             }
             row.insert(place as usize, cell);
         }
     }
-}
-
-fn cell(value: &DataRef) -> Option<Cell> {
-    let (text, is_exact) = match value {
-        DataRef::Empty => return None,
-        DataRef::String(text) => (text.clone(), false),
-        DataRef::SharedString(text) => ((*text).into(), false),
-        DataRef::Error(error) => (error.to_string(), false),
-        DataRef::Bool(value) => (value.to_string(), true),
-        DataRef::Int(value) => (value.to_string(), true),
-        // A float this large has lost its last digits. So spelled, it is refused as a whole number.
-        DataRef::Float(value) if value.abs() >= 2_f64.powi(53) => (format!("{value:.14E}"), false),
-        DataRef::Float(value) if value.fract() == 0.0 => (value.to_string(), true),
-        // Excel shows fifteen digits. Past them is the noise of binary arithmetic, as in 0.1 + 0.2.
-        DataRef::Float(value) => (format!("{value:.14e}").parse().unwrap_or(*value).to_string(), true),
-        DataRef::DateTimeIso(text) | DataRef::DurationIso(text) => (text.clone(), true),
-        DataRef::DateTime(serial) if serial.is_duration() || (0.0..1.0).contains(&serial.as_f64()) => {
-            let seconds = (serial.as_f64() * 86_400.0).abs().round() as u64;
-            let sign = if serial.as_f64() < 0.0 { "-" } else { "" };
-            (format!("{sign}{:02}:{:02}:{:02}", seconds / 3_600, seconds / 60 % 60, seconds % 60), true)
-        }
-        DataRef::DateTime(serial) => match (serial.as_f64().abs() < 3e6).then(|| serial.as_datetime()).flatten() {
-            Some(time) if time.time() == NaiveTime::MIN => (time.date().to_string(), true),
-            Some(time) => (time.to_string(), true),
-            None => (serial.as_f64().to_string(), true),
-        },
-    };
-    (!text.is_empty()).then_some(Cell { text, is_exact })
 }
 
 fn damaged(cause: impl ToString) -> Unreadable {
@@ -210,6 +244,9 @@ impl Chunk for SheetChunk {
             for (place, cell) in row {
                 let cells = &mut columns[*place];
                 cells.pad_to(index);
+                if let Some(flaw) = cell.flaw {
+                    cells.flag(flaw);
+                }
                 if cell.is_exact { cells.push(&cell.text, true) } else { cells.push_field(&cell.text, rules) }
             }
         }

@@ -5,11 +5,16 @@ mod debezium;
 mod debezium_custom;
 mod debezium_value;
 mod excel;
+mod excel_cell;
 mod header;
 mod json;
 mod json_split;
 pub mod json_value;
 mod parquet;
+mod parquet_footer;
+mod parquet_levels;
+mod parquet_size;
+mod parquet_value;
 
 use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -72,7 +77,7 @@ impl File {
         loop {
             bytes.next(1 << 20, &mut buffer)?;
             if buffer.is_empty() {
-                return Ok(SharedFile::new(copy)?);
+                return Ok(self.bytes.replaced_by(copy)?);
             }
             copy.write_all(&buffer)?;
         }

@@ -5,17 +5,17 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchReader, StringArray};
+use datafusion::arrow::array::{RecordBatch, RecordBatchReader};
 use datafusion::arrow::compute::concat_batches;
-use datafusion::arrow::datatypes::{DataType, FieldRef, Fields, Schema, TimeUnit};
 use parquet::arrow::ProjectionMask;
-use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
-use parquet::basic::{LogicalType, Type};
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReaderBuilder};
 use parquet::errors::ParquetError;
+use parquet::file::metadata::RowGroupMetaData;
 use parquet::file::reader::{ChunkReader, Length};
 use parquet::schema::types::ColumnDescPtr;
 
-use super::{Chunk, Chunks};
+use super::parquet_footer::Footer;
+use super::{Chunk, Chunks, parquet_size, parquet_value};
 use crate::bytes::SharedFile;
 use crate::columns::{Column, Untyped, Values};
 use crate::rules::{Heading, Rules};
@@ -26,6 +26,8 @@ struct Layout {
     metadata: ArrowReaderMetadata,
     /// Each column that is not dropped, with its place in the file.
     kept: Vec<(usize, Heading)>,
+    /// For each column of the file, its leaves as they were written.
+    leaves: Vec<Vec<ColumnDescPtr>>,
 }
 
 struct ParquetChunk {
@@ -37,7 +39,7 @@ struct ParquetChunk {
 }
 
 pub fn chunks(file: SharedFile, rules: &Rules, piece_rows: usize) -> Result<Chunks, Unreadable> {
-    let metadata = guarded(|| metadata(&file))?;
+    let Footer { metadata, written } = guarded(|| Footer::read(&file))?;
     let names: Vec<&String> = metadata.schema().fields().iter().map(|field| field.name()).collect();
     let named = |(place, heading): (usize, Option<Heading>)| match heading? {
         Heading { name, declared } if name.is_empty() => {
@@ -46,8 +48,13 @@ pub fn chunks(file: SharedFile, rules: &Rules, piece_rows: usize) -> Result<Chun
         heading => Some((place, heading)),
     };
     let kept = rules.headings(&names)?.into_iter().enumerate().filter_map(named).collect();
-    let sizes = group_sizes(&metadata)?;
-    let layout = Arc::new(Layout { file, metadata, kept });
+    let mut leaves = vec![Vec::new(); written.root_schema().get_fields().len()];
+    for (index, leaf) in written.columns().iter().enumerate() {
+        leaves[written.get_column_root_idx(index)].push(Arc::clone(leaf));
+    }
+    let layout = Arc::new(Layout { file, metadata, kept, leaves });
+    let groups = layout.metadata.metadata().row_groups();
+    let sizes: Vec<_> = super::guarded("Parquet", || groups.iter().map(|group| layout.size(group)).collect())?;
     let chunks =
         stretches(&sizes, piece_rows).into_iter().flat_map(move |(groups, rows_before_groups, count, step)| {
             let layout = Arc::clone(&layout);
@@ -59,16 +66,26 @@ pub fn chunks(file: SharedFile, rules: &Rules, piece_rows: usize) -> Result<Chun
     Ok(Box::new(chunks))
 }
 
-/// The rows and uncompressed bytes of each row group.
-fn group_sizes(metadata: &ArrowReaderMetadata) -> Result<Vec<(usize, usize)>, Unreadable> {
-    let groups = metadata.metadata().row_groups().iter();
-    let size = |count: i64| usize::try_from(count).ok().filter(|count| *count < 1 << 40);
-    let sizes: Option<Vec<_>> = groups.map(|group| size(group.num_rows()).zip(size(group.total_byte_size()))).collect();
-    sizes.ok_or_else(|| Unreadable::damaged("Parquet", "a row group has an impossible size"))
+impl Layout {
+    fn projection(&self) -> ProjectionMask {
+        ProjectionMask::roots(self.metadata.parquet_schema(), self.kept.iter().map(|(place, _)| *place))
+    }
+
+    /// A row group's rows, and the bytes that its kept columns take once decoded.
+    fn size(&self, group: &RowGroupMetaData) -> Result<(usize, usize), Unreadable> {
+        const MOST: usize = 1 << 40;
+        let rows = usize::try_from(group.num_rows()).ok().filter(|rows| *rows < MOST);
+        let rows = rows.ok_or_else(|| damaged("a row group has an impossible size"))?;
+        let (kept, mut bytes) = (self.projection(), 0_usize);
+        for (_, chunk) in group.columns().iter().enumerate().filter(|(leaf, _)| kept.leaf_included(*leaf)) {
+            bytes = bytes.saturating_add(parquet_size::decoded_bytes(&self.file, chunk, rows)?);
+        }
+        Ok((rows, bytes.min(MOST)))
+    }
 }
 
 /// Runs of row groups, each with the rows before it, its own rows, and the rows in each of its chunks. A group is cut
-/// only when it is several times too large, since a chunk has to skip the rows before it.
+/// only when it is at least twice too large, since a chunk has to skip the rows before it.
 fn stretches(sizes: &[(usize, usize)], piece_rows: usize) -> Vec<(Range<usize>, usize, usize, usize)> {
     let (mut stretches, mut first, mut before) = (Vec::new(), 0, 0);
     while first < sizes.len() || stretches.is_empty() {
@@ -78,52 +95,26 @@ fn stretches(sizes: &[(usize, usize)], piece_rows: usize) -> Vec<(Range<usize>, 
         {
             (end, rows, bytes) = (end + 1, rows + more_rows, bytes + more_bytes);
         }
-        let parts = (rows / piece_rows.saturating_mul(2)).max(bytes / (2 * limits::PIECE_BYTES)).max(1);
+        let parts = (rows / piece_rows.saturating_mul(2)).max(bytes / limits::PIECE_BYTES).max(1);
         stretches.push((first..end, before, rows, rows.div_ceil(parts).max(1)));
         (first, before) = (end, before + rows);
     }
     stretches
 }
 
-/// Parquet's own types decide, and not the Arrow types that a writer may have noted.
-fn metadata(file: &SharedFile) -> Result<ArrowReaderMetadata, ParquetError> {
-    let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
-    let metadata = ArrowReaderMetadata::load(file, options.clone())?;
-    let leaves = metadata.parquet_schema().columns();
-    if leaves.iter().all(|leaf| leaf.physical_type() != Type::INT96) {
-        return Ok(metadata);
-    }
-    let schema = Schema::new(with_int96_in_micros(metadata.schema().fields(), &mut leaves.iter()));
-    ArrowReaderMetadata::try_new(Arc::clone(metadata.metadata()), options.with_schema(Arc::new(schema)))
-}
-
-/// Spark's INT96 is an instant, and in nanoseconds the year 9999 would overflow.
-fn with_int96_in_micros(fields: &[FieldRef], leaves: &mut std::slice::Iter<ColumnDescPtr>) -> Fields {
-    let field = |field: &FieldRef| {
-        let mut only = |inner| Arc::clone(&with_int96_in_micros(std::slice::from_ref(inner), leaves)[0]);
-        let data_type = match field.data_type() {
-            DataType::List(item) => DataType::List(only(item)),
-            DataType::Map(entries, is_sorted) => DataType::Map(only(entries), *is_sorted),
-            DataType::Struct(fields) => DataType::Struct(with_int96_in_micros(fields, leaves)),
-            _ if leaves.next().is_some_and(|leaf| leaf.physical_type() == Type::INT96) => {
-                DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into()))
-            }
-            other => other.clone(),
-        };
-        field.as_ref().clone().with_data_type(data_type)
-    };
-    fields.iter().map(field).collect()
+pub(super) fn damaged(cause: impl ToString) -> Unreadable {
+    Unreadable::damaged("Parquet", cause)
 }
 
 fn guarded<T>(read: impl FnOnce() -> Result<T, ParquetError>) -> Result<T, Unreadable> {
-    super::guarded("Parquet", || read().map_err(|error| Unreadable::damaged("Parquet", error)))
+    super::guarded("Parquet", || read().map_err(damaged))
 }
 
 impl ParquetChunk {
     fn decode(&self) -> Result<RecordBatch, ParquetError> {
-        let Layout { file, metadata, kept } = &*self.layout;
+        let Layout { file, metadata, .. } = &*self.layout;
         let mut builder = ParquetRecordBatchReaderBuilder::new_with_metadata(file.clone(), metadata.clone())
-            .with_projection(ProjectionMask::roots(metadata.parquet_schema(), kept.iter().map(|(place, _)| *place)))
+            .with_projection(self.layout.projection())
             .with_row_groups(self.groups.clone().collect())
             .with_batch_size(self.rows.len().max(1));
         let groups = &metadata.metadata().row_groups()[self.groups.clone()];
@@ -139,11 +130,6 @@ impl ParquetChunk {
         }
         Ok(batch)
     }
-
-    fn is_uuid(&self, place: usize) -> bool {
-        let field = &self.layout.metadata.parquet_schema().root_schema().get_fields()[place];
-        field.get_basic_info().logical_type_ref() == Some(&LogicalType::Uuid)
-    }
 }
 
 impl Chunk for ParquetChunk {
@@ -152,12 +138,10 @@ impl Chunk for ParquetChunk {
         let mut untyped =
             Untyped::new(self.rows.clone().map(|row| (self.rows_before_groups + row + 1) as i64).collect());
         for ((place, heading), values) in self.layout.kept.iter().zip(batch.columns()) {
-            let values: ArrayRef = match values.as_fixed_size_binary_opt().filter(|_| self.is_uuid(*place)) {
-                Some(uuids) => {
-                    let text = |bytes: Option<&[u8]>| Some(uuid::Uuid::from_slice(bytes?).ok()?.to_string());
-                    Arc::new(uuids.iter().map(text).collect::<StringArray>())
-                }
-                None => Arc::clone(values),
+            let leaves = &self.layout.leaves[*place];
+            let values = match leaves.iter().any(parquet_value::needs_text) {
+                true => parquet_value::with_text(values, &mut leaves.iter())?,
+                false => Arc::clone(values),
             };
             untyped.columns.push(Column::new(heading.clone(), Values::Typed(values)));
         }

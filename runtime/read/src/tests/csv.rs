@@ -197,3 +197,34 @@ fn a_space_after_each_separator_is_no_part_of_a_value() {
     assert_eq!(rows("\"id\"; \"name\"; \"amount\"\n1; \"Ann\"; 1\n"), plain[..1]);
     assert_eq!(rows("id , name , amount\n4, d,4\n"), plain[3..]);
 }
+
+#[test]
+fn a_delimiter_at_the_end_of_the_header_or_of_every_row_starts_no_field() {
+    for text in ["id,name,amount\n1,Zoë,1234.5,\n\n2,b,2,", "id;name;amount;\r\n1;Zoë;1234.5\r\n2;b;2\r\n"] {
+        let outcome = read(&orders(), "a.csv", text);
+        assert_eq!((outcome.rows, outcome.rejects, outcome.types.len()), (ROWS.map(String::from).into(), vec![], 4));
+    }
+    let kept = |text: &str| read(&orders(), "a.csv", text).numbers;
+    // A comma in a name, a value too many, and a file that was cut in its last amount.
+    assert_eq!(kept("id,name,amount\n1,a,1\n2,Smith, 2,\n"), [1]);
+    assert_eq!(kept("id,name,amount\n1,a,1,\n2,b,2,9\n3,c,3,,\n"), [1]);
+    assert_eq!(kept("id,name,amount\n1,a,1,\n2,b,2"), [1]);
+}
+
+#[test]
+fn a_line_of_totals_is_told_from_a_record_by_its_sums() {
+    let totals = |columns: &str, lines: &str| {
+        let outcome = read(&source(columns), "a.csv", lines.replace('/', "\n"));
+        assert!(outcome.reasons().iter().all(|reason| reason.contains("line of totals")), "{outcome:?}");
+        Vec::from_iter(outcome.rejects.into_iter().map(|reject| reject.raw.unwrap())).join("/")
+    };
+    let bare = |lines: &str| totals("*name string; n decimal(9,2)", &format!("name,n/{lines}"));
+    assert_eq!(bare("a,1/b,2/Total:,3"), "Total:,3");
+    assert_eq!(bare("Total,3/a,1/b,2"), "Total,3");
+    assert_eq!(bare("a,33.33/b,33.33/c,33.33/Summe,100"), "Summe,100");
+    assert_eq!(bare("a,1/b,2/North Total,3/c,4/South Total,4/TOTAL,7"), "North Total,3/South Total,4/TOTAL,7");
+    assert_eq!(bare("a,1/Grand Total,9"), "Grand Total,9");
+    assert_eq!(bare("Shell,5/Total Wine,5/Total,7/BP,1"), "");
+    assert_eq!(totals("*id int; name string; n int", "id,name,n/1,a,5/2,b,5/3,Total,4"), "");
+    assert_eq!(totals("*name string; day date; n int", "name,day,n/Total,2026-01-01,1/Subtotal,,9"), "Subtotal,,9");
+}

@@ -1,11 +1,14 @@
 //! Every file here is read at several piece sizes, which must agree.
 
+mod by_hand;
 mod csv;
 mod debezium;
 mod excel;
+mod failures;
 mod fuzz;
 mod json;
 mod parquet;
+mod parquet_writers;
 mod values;
 
 use std::collections::BTreeMap;
@@ -40,7 +43,7 @@ fn read(source: &Source, name: &str, bytes: impl AsRef<[u8]>) -> Outcome {
 
 #[track_caller]
 fn assert_unreadable(source: &Source, name: &str, bytes: impl AsRef<[u8]>, words: &str) {
-    let error = try_read(source, name, bytes).unwrap_err();
+    let error = try_read(source, name, bytes).map(|outcome| outcome.numbers.len()).unwrap_err();
     assert!(error.contains(words), "{error}");
 }
 

@@ -149,3 +149,36 @@ fn a_null_clock_is_rejected() {
     source.versioning.valid_from = Some("at".into());
     assert_eq!(read(&source, "a.csv", "id,at\n1,\n").reasons(), ["at is null, and it is `valid_from`"]);
 }
+
+#[test]
+fn an_abbreviation_names_an_offset() {
+    let mut source = source("v timestamp");
+    source.columns[0].formats = vec!["MMM d, yyyy H:mm z".into()];
+    let cases = [
+        ("NOV 2, 2025 1:30 PDT", "2025-11-02T08:30:00Z"),
+        ("Nov 2, 2025 1:30 PST", "2025-11-02T09:30:00Z"),
+        ("Oct 26, 2025 2:30 CEST", "2025-10-26T00:30:00Z"),
+        ("Oct 26, 2025 2:30 CET", "2025-10-26T01:30:00Z"),
+        ("Jul 1, 2025 0:00 MST", "2025-07-01T07:00:00Z"),
+        ("Jul 1, 2025 0:00 CST", "2025-07-01T06:00:00Z"),
+        ("Jul 1, 2025 9:00 GMT+2", "2025-07-01T07:00:00Z"),
+        ("Jul 1, 2025 9:00 Asia/Tokyo", "2025-07-01T00:00:00Z"),
+        ("Jul 1, 2025 9:00 XYZ", "column's `format`"),
+    ];
+    check(&source, &cases);
+    source.reading.timezone = Some("Asia/Shanghai".into());
+    check(&source, &[("Jul 1, 2025 8:00 CST", "2025-07-01T00:00:00Z")]);
+}
+
+#[test]
+fn the_ends_of_time_stay_within_four_digits() {
+    let mut times = source("v timestamp");
+    times.reading.timezone = Some("America/New_York".into());
+    let cases = [
+        ("9999-12-31 23:59:59", "9999-12-31T23:59:59.999999Z"),
+        ("0001-01-01T00:00:00+01:00", "0001-01-01T00:00:00Z"),
+        ("infinity", "9999-12-31T00:00:00Z"),
+    ];
+    check(&times, &cases);
+    check(&source("v date"), &[("Infinity", "9999-12-31"), ("-infinity", "0001-01-01")]);
+}

@@ -5,16 +5,34 @@ use std::sync::Arc;
 use chrono_tz::Tz;
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, BinaryArray, StringArray, new_null_array};
 use datafusion::arrow::compute::cast;
-use datafusion::arrow::datatypes::{DataType, Field, Int64Type, TimeUnit, TimestampMicrosecondType};
+use datafusion::arrow::datatypes::{
+    DataType, Date32Type, Field, Float64Type, Int64Type, TimeUnit, TimestampMicrosecondType,
+};
 use datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
+use itertools::Itertools;
 
-use super::{Fault, Problem, Style, Typed, from_text};
+use super::{Fault, Problem, Style, Typed, calendar, from_text, members};
 use crate::columns::Cells;
 use crate::{Unreadable, render};
 
 pub fn from_array(values: &ArrayRef, to: &DataType, style: &Style) -> Result<Typed, Unreadable> {
     let faultless = |values| Ok(Typed { values, faults: Vec::new() });
     match (values.data_type(), to) {
+        (DataType::Struct(_), DataType::Struct(fields)) => members::structs(values.as_struct(), fields, style),
+        (DataType::List(_), DataType::List(item)) => members::lists(values.as_list(), item, style),
+        (DataType::Map(..), DataType::Map(entry, _)) => members::maps(values.as_map(), entry, style),
+        (DataType::Date32, DataType::Date32) => {
+            let days = values.as_primitive::<Date32Type>();
+            with_faults(
+                values,
+                Arc::new(days.unary_opt::<_, Date32Type>(|day| calendar::date(day, !style.is_declared))),
+            )
+        }
+        (DataType::Timestamp(unit, zone), DataType::Timestamp(_, wanted))
+            if zone.is_some() || wanted.is_none() || style.rules.zone == Tz::UTC =>
+        {
+            with_faults(values, in_micros(values, *unit, to, style)?)
+        }
         (from, _) if from == to => faultless(Arc::clone(values)),
         (DataType::Null, _) => faultless(new_null_array(to, values.len())),
         (DataType::Utf8, _) => from_text(&Cells::written(values.as_string().clone()), to, style),
@@ -23,8 +41,13 @@ pub fn from_array(values: &ArrayRef, to: &DataType, style: &Style) -> Result<Typ
             from_array(&cast(values, &DataType::Binary)?, to, style)
         }
         (DataType::Binary, _) => from_bytes(values.as_binary(), to, style),
-        (DataType::Timestamp(unit, zone), DataType::Timestamp(..)) if zone.is_some() || style.rules.zone == Tz::UTC => {
-            with_faults(values, in_micros(values, *unit, to)?)
+        (DataType::Date32 | DataType::Timestamp(..), DataType::Date32 | DataType::Timestamp(..)) => {
+            between_time_types(values, to, style)
+        }
+        (DataType::Float32 | DataType::Float64, _)
+            if to.is_integer() || matches!(to, DataType::Utf8 | DataType::Decimal128(_, 0)) =>
+        {
+            from_floats(values, to, style)
         }
         (from, _) if only_overflow_loses(from, to) => with_faults(values, cast(values, to)?),
         (from, DataType::Utf8) if !from.is_nested() && storable(from) != DataType::Utf8 => {
@@ -60,6 +83,10 @@ pub fn storable(data_type: &DataType) -> DataType {
         DataType::Binary | DataType::BinaryView | DataType::LargeBinary | DataType::FixedSizeBinary(_) => {
             DataType::Binary
         }
+        // Delta takes `a` and `A` for one field.
+        DataType::Struct(fields) if !fields.iter().map(|field| field.name().to_lowercase()).all_unique() => {
+            DataType::Utf8
+        }
         DataType::Struct(fields) => nested(DataType::Struct(fields.iter().map(|each| field(each)).collect())),
         DataType::List(item) => nested(DataType::List(Arc::new(field(item)))),
         DataType::Map(entries, _) => match entries.data_type() {
@@ -82,15 +109,53 @@ fn only_overflow_loses(from: &DataType, to: &DataType) -> bool {
     }
 }
 
-fn in_micros(values: &ArrayRef, unit: TimeUnit, to: &DataType) -> Result<ArrayRef, Unreadable> {
+fn in_micros(values: &ArrayRef, unit: TimeUnit, to: &DataType, style: &Style) -> Result<ArrayRef, Unreadable> {
     let counts = cast(values, &DataType::Int64)?;
-    let micros = counts.as_primitive::<Int64Type>().unary_opt::<_, TimestampMicrosecondType>(|count| match unit {
-        TimeUnit::Second => count.checked_mul(1_000_000),
-        TimeUnit::Millisecond => count.checked_mul(1_000),
-        TimeUnit::Microsecond => Some(count),
-        TimeUnit::Nanosecond => Some(count.div_euclid(1_000)),
+    let micros = counts.as_primitive::<Int64Type>().unary_opt::<_, TimestampMicrosecondType>(|count| {
+        let micros = match unit {
+            TimeUnit::Second => count.checked_mul(1_000_000),
+            TimeUnit::Millisecond => count.checked_mul(1_000),
+            TimeUnit::Microsecond => Some(count),
+            TimeUnit::Nanosecond => Some(count.div_euclid(1_000)),
+        };
+        calendar::timestamp(count, micros, !style.is_declared)
     });
     Ok(Arc::new(micros.with_data_type(to.clone())))
+}
+
+/// By way of text, so that the source's zone applies and a time of day is not cut off.
+fn between_time_types(values: &ArrayRef, to: &DataType, style: &Style) -> Result<Typed, Unreadable> {
+    let own = match values.data_type() {
+        DataType::Timestamp(_, zone) => DataType::Timestamp(TimeUnit::Microsecond, zone.clone()),
+        other => other.clone(),
+    };
+    let mut in_range = from_array(values, &own, style)?;
+    let mut typed = from_text(&Cells::exact(exact_text(&in_range.values)?), to, style)?;
+    typed.faults.append(&mut in_range.faults);
+    Ok(typed)
+}
+
+/// pandas turns a column of integers into floats as soon as one is missing. `1001.0` is then still the key `1001`, and
+/// an id that is too long for a float has become another.
+fn from_floats(values: &ArrayRef, to: &DataType, style: &Style) -> Result<Typed, Unreadable> {
+    let exact_below = 2_f64.powi(if *values.data_type() == DataType::Float32 { 24 } else { 53 });
+    let (numbers, spelled) = (cast(values, &DataType::Float64)?, medal_sql::cast(values, &DataType::Utf8)?);
+    let (mut texts, mut faults) = (Vec::new(), Vec::new());
+    for (index, pair) in numbers.as_primitive::<Float64Type>().iter().zip(spelled.as_string::<i32>()).enumerate() {
+        texts.push(match pair {
+            (Some(number), _) if number.abs() < exact_below && number.fract() == 0.0 => {
+                Some((number as i64).to_string())
+            }
+            (Some(number), Some(text)) if (exact_below..=u64::MAX as f64).contains(&number.abs()) => {
+                faults.push((index, Fault::new(text, to, Problem::RoundedFloat)));
+                None
+            }
+            (_, text) => text.map(String::from),
+        });
+    }
+    let mut typed = from_text(&Cells::exact(texts.into()), to, style)?;
+    typed.faults.append(&mut faults);
+    Ok(typed)
 }
 
 /// Takes each null that a conversion added for an overflow.

@@ -60,7 +60,7 @@ impl Guesser<'_> {
     fn fits(&self, pieces: &[&Cells], data_type: &DataType, format: Option<&str>) -> bool {
         let (formats, seen) = (Vec::from_iter(format.and_then(TimeFormat::new)), habits(pieces, data_type));
         let (rules, habits) = (self.rules, &|| seen);
-        let style = Style { rules, formats: &formats, habits, suggests_decimal_comma: false, has_base64: false };
+        let style = Style { formats: &formats, habits, ..Style::of(rules) };
         pieces.iter().all(|cells| from_text(cells, data_type, &style).is_ok_and(|typed| typed.faults.is_empty()))
     }
 

@@ -1,10 +1,13 @@
 //! Strict typing, a column at a time. A value that would lose anything becomes null, with a fault.
 
 mod array;
+mod calendar;
 pub mod guess;
+mod members;
 mod nested;
 mod number;
 mod time;
+mod zone_name;
 
 use std::sync::Arc;
 
@@ -19,7 +22,7 @@ use datafusion::arrow::datatypes::{
 pub use self::array::{from_array, storable};
 pub use self::time::TimeFormat;
 use super::Unreadable;
-use super::columns::Cells;
+use super::columns::{Cells, Flaw};
 use super::rules::Rules;
 
 /// All that decides how one column's text is read.
@@ -30,6 +33,16 @@ pub struct Style<'a> {
     pub habits: &'a dyn Fn() -> Habits,
     pub suggests_decimal_comma: bool,
     pub has_base64: bool,
+    /// An undeclared column is kept as it came, where a declared one would send its record to quarantine.
+    pub is_declared: bool,
+}
+
+impl<'a> Style<'a> {
+    /// For a declared column of which nothing more is known.
+    pub fn of(rules: &'a Rules) -> Self {
+        let habits = &Habits::default;
+        Self { rules, formats: &[], habits, suggests_decimal_comma: false, has_base64: false, is_declared: true }
+    }
 }
 
 /// What the values of a column that have one reading show of how it is written.
@@ -87,6 +100,10 @@ enum Problem {
     OtherFormat,
     HasTime,
     RepeatedKey,
+    ErrorCell,
+    Uncalculated,
+    LongNumber,
+    RoundedFloat,
 }
 
 impl Fault {
@@ -98,9 +115,16 @@ impl Fault {
         Self { path: String::new(), example, wanted: wanted.clone(), problem }
     }
 
-    pub fn describe(&self, column: &str) -> String {
+    pub fn describe(&self, column: &str, rules: &Rules) -> String {
         let wanted = medal_sql::type_name(&self.wanted);
         let problem = match self.problem {
+            Problem::TwoNumbers | Problem::DecimalComma if rules.is_kept_by_hand => {
+                "has two readings: write it like 1234.5".into()
+            }
+            Problem::TwoDates(_) if rules.is_kept_by_hand => "has two readings: write it like 2026-03-25".into(),
+            Problem::UnknownDate if rules.is_kept_by_hand => {
+                format!("is not a valid {wanted}: write it like 2026-03-25")
+            }
             Problem::Malformed => format!("is not a valid {wanted}"),
             Problem::OutOfRange => format!("is out of range for {wanted}"),
             Problem::TooPrecise => format!("has more decimals than {wanted} holds"),
@@ -120,12 +144,37 @@ impl Fault {
             Problem::OtherFormat => format!("is not a valid {wanted} in the column's `format`"),
             Problem::HasTime => "has a time of day: declare the column a timestamp".into(),
             Problem::RepeatedKey => "has one key twice".into(),
+            Problem::ErrorCell => "is a spreadsheet's error: mend the cell, or list that text in `nulls`".into(),
+            Problem::Uncalculated => {
+                "is a formula that was never calculated: open and save the workbook, or write values".into()
+            }
+            Problem::LongNumber => "has more digits than a spreadsheet keeps: store the column as text".into(),
+            Problem::RoundedFloat => {
+                "is a float too large to have kept its last digits: send the column as integers or text".into()
+            }
         };
         format!("{column}{}: {:?} {problem}", self.path, self.example)
     }
 }
 
 pub fn from_text(cells: &Cells, to: &DataType, style: &Style) -> Result<Typed, Unreadable> {
+    let mut typed = parsed(cells, to, style)?;
+    let fault = |(index, flaw): &(usize, Flaw)| {
+        let problem = match flaw {
+            _ if !style.is_declared || cells.text.is_null(*index) => return None,
+            Flaw::LostDigits if to.is_floating() => return None,
+            Flaw::LostDigits => Problem::LongNumber,
+            Flaw::Error => Problem::ErrorCell,
+            Flaw::Uncalculated => Problem::Uncalculated,
+        };
+        Some((*index, Fault::new(cells.text.value(*index), to, problem)))
+    };
+    // These come first, as they say more than that the text is no number.
+    typed.faults.splice(..0, cells.flaws.iter().filter_map(fault));
+    Ok(typed)
+}
+
+fn parsed(cells: &Cells, to: &DataType, style: &Style) -> Result<Typed, Unreadable> {
     let column = TextColumn { cells, to, style };
     Ok(match to {
         DataType::Utf8 => Typed { values: Arc::new(cells.text.clone()), faults: Vec::new() },
@@ -141,7 +190,7 @@ pub fn from_text(cells: &Cells, to: &DataType, style: &Style) -> Result<Typed, U
         }
         DataType::Date32 => column.primitive::<Date32Type>(|text, written| time::date(text, written.is_none(), style)),
         DataType::Timestamp(..) => column
-            .primitive::<TimestampMicrosecondType>(|text, written| time::timestamp(text, written.is_none(), style)),
+            .primitive::<TimestampMicrosecondType>(|text, written| time::timestamp(text, written.is_none(), to, style)),
         DataType::Boolean => {
             let (values, faults) = column.each(|text, _| boolean(text));
             Typed { values: Arc::new(BooleanArray::from(values)), faults }

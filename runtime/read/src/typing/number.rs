@@ -86,7 +86,9 @@ fn plain<'a>(text: &'a str, style: Option<&Style>) -> Result<Cow<'a, str>, Probl
     let setting = style.rules.reading.decimal;
     let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'+' | b'-' | b'.');
     if text.bytes().all(is_plain) && !text.ends_with('-') && (setting != Some(',') || !text.contains('.')) {
-        let may_be_grouped = setting.is_none() && style.suggests_decimal_comma && has_two_readings_cheaply(text);
+        let may_be_grouped = setting.is_none()
+            && (style.suggests_decimal_comma || style.rules.is_kept_by_hand)
+            && has_two_readings_cheaply(text);
         return if may_be_grouped && (style.habits)().decimal_comma {
             Err(Problem::TwoNumbers)
         } else {
@@ -96,6 +98,10 @@ fn plain<'a>(text: &'a str, style: Option<&Style>) -> Result<Cow<'a, str>, Probl
     match (setting, respelled(text, '.'), respelled(text, ',')) {
         (_, None, None) => Err(Problem::Malformed),
         (Some(','), _, with_comma) => with_comma.map(Cow::from).ok_or(Problem::DecimalPoint),
+        // A table kept by hand has no `decimal` setting, so its column has to show the mark.
+        (_, _, Some(with_comma)) if style.rules.is_kept_by_hand && decimal_mark((style.habits)()) == Some(',') => {
+            Ok(with_comma.into())
+        }
         (_, None, Some(_)) => Err(Problem::DecimalComma),
         (None, Some(_), Some(_)) if text.contains(',') && decimal_mark((style.habits)()) != Some('.') => {
             Err(Problem::TwoNumbers)

@@ -2,13 +2,18 @@
 
 use chrono::{Datelike, FixedOffset, Month, NaiveDate, NaiveDateTime, NaiveTime, Offset, TimeDelta, TimeZone, Weekday};
 use chrono_tz::Tz;
+use datafusion::arrow::array::{ArrayRef, AsArray};
+use datafusion::arrow::datatypes::{DataType, Date32Type, TimestampMicrosecondType};
 use medal_sql::DatePattern;
 
-use super::{Habits, Problem, Style};
+use super::{Habits, Problem, Style, calendar, zone_name};
+use crate::by_hand::sql_cast;
 
 /// One entry of a column's `format`.
 pub enum TimeFormat {
     Pattern(DatePattern),
+    /// A pattern with the name of a zone in it.
+    Zoned(DatePattern),
     /// A count since 1970, with this many to the second.
     Epoch(i64),
 }
@@ -22,13 +27,18 @@ impl TimeFormat {
             "epoch_millis" => Self::Epoch(1_000),
             "epoch_micros" => Self::Epoch(1_000_000),
             "epoch_nanos" => Self::Epoch(1_000_000_000),
+            pattern if pattern.contains('z') => Self::Zoned(DatePattern::new(pattern).ok()?),
             pattern => Self::Pattern(DatePattern::new(pattern).ok()?),
         })
     }
 
-    fn parse(&self, text: &str) -> Option<Moment> {
+    fn parse(&self, text: &str, home: Tz) -> Option<Moment> {
         match self {
             Self::Pattern(pattern) => pattern.parse(text),
+            Self::Zoned(pattern) => match zone_name::parse(pattern, text, home) {
+                Some((time, offset)) => Some((time, Some(offset))),
+                None => pattern.parse(text),
+            },
             Self::Epoch(per_second) => {
                 let nanos = super::number::decimal(text, None, u128::MAX, (9 - per_second.ilog10()) as i8).ok()?;
                 let time = chrono::DateTime::from_timestamp_micros(nanos.div_euclid(1_000).try_into().ok()?)?;
@@ -39,7 +49,15 @@ impl TimeFormat {
 }
 
 pub fn date(text: &str, is_exact: bool, style: &Style) -> Result<i32, Problem> {
-    let (time, _) = moment(text, is_exact, style)?;
+    let time = match moment(text, is_exact, style) {
+        Ok((time, _)) => time,
+        Err(problem) => {
+            // The cast would cut off anything after the day.
+            let literal = || literal(text, &DataType::Date32, style).filter(|_| text.len() <= "2026-03-25".len());
+            let day = calendar::infinite_day(text).or_else(|| Some(literal()?.as_primitive::<Date32Type>().value(0)));
+            return day.ok_or(problem);
+        }
+    };
     // A declared format that holds a time says that the time may go.
     if time.time() != NaiveTime::MIN && (is_exact || style.formats.is_empty()) {
         return Err(Problem::HasTime);
@@ -47,10 +65,25 @@ pub fn date(text: &str, is_exact: bool, style: &Style) -> Result<i32, Problem> {
     Ok(time.date().to_epoch_days())
 }
 
-pub fn timestamp(text: &str, is_exact: bool, style: &Style) -> Result<i64, Problem> {
-    let (time, offset) = moment(text, is_exact, style)?;
-    let offset = offset.unwrap_or_else(|| offset_in(style.rules.zone, time));
-    Ok(time.and_utc().timestamp_micros() - i64::from(offset.local_minus_utc()) * 1_000_000)
+pub fn timestamp(text: &str, is_exact: bool, to: &DataType, style: &Style) -> Result<i64, Problem> {
+    let (time, offset) = match moment(text, is_exact, style) {
+        Ok(moment) => moment,
+        Err(problem) => {
+            let literal = || Some(literal(text, to, style)?.as_primitive::<TimestampMicrosecondType>().value(0));
+            return calendar::infinite_day(text).map(calendar::midnight).or_else(literal).ok_or(problem);
+        }
+    };
+    // A `timestamp_ntz` is the time on the clock, wherever that hangs.
+    let zone = if matches!(to, DataType::Timestamp(_, None)) { Tz::UTC } else { style.rules.zone };
+    let offset = offset.unwrap_or_else(|| offset_in(zone, time));
+    Ok(calendar::clamped(time.and_utc().timestamp_micros() - i64::from(offset.local_minus_utc()) * 1_000_000))
+}
+
+/// A table kept by hand may also spell a time as SQL does, from the year on: `2026-03`, or with a zone's full name.
+fn literal(text: &str, to: &DataType, style: &Style) -> Option<ArrayRef> {
+    let mut rest = Rest(text);
+    let starts_with_year = style.rules.is_kept_by_hand && rest.year().is_some_and(|year| year > 0) && rest.eat("-");
+    starts_with_year.then(|| sql_cast(text, to))?
 }
 
 /// As in Spark, a time that the clocks repeat or skip takes the offset from before the change.
@@ -72,7 +105,7 @@ fn moment(text: &str, is_exact: bool, style: &Style) -> Result<Moment, Problem> 
         let (day, time, offset) = spelled(text).ok_or(Problem::UnknownDate)?;
         (day.decide(style)?.and_time(time), offset)
     } else {
-        style.formats.iter().find_map(|format| format.parse(text)).ok_or(Problem::OtherFormat)?
+        style.formats.iter().find_map(|format| format.parse(text, style.rules.zone)).ok_or(Problem::OtherFormat)?
     };
     if (1..=9999).contains(&moment.0.year()) { Ok(moment) } else { Err(Problem::OutOfRange) }
 }
