@@ -1,7 +1,10 @@
 //! `[mapping]`: SQL in the manifest or beside it, or rows kept by hand.
 
-use datafusion::arrow::datatypes::Schema;
+use std::ops::Range;
+
+use datafusion::arrow::datatypes::{DataType, FieldRef, Schema};
 use medal_plan::Mapping;
+use medal_read::{HandKept, Unreadable};
 
 use super::columns::check_value;
 use crate::diagnostic::{Code, Diagnostic, SourceFile, quoted};
@@ -48,52 +51,68 @@ fn read(files: &dyn ProjectFiles, at: At, name: &str) -> Result<(SourceFile, boo
     Ok((file, is_sql))
 }
 
+/// The file is read as a source's would be, and a record that a source would quarantine is an error.
 fn rows(file: &SourceFile, schema: &Schema, found: &mut Vec<Diagnostic>) -> Option<Vec<Vec<Option<String>>>> {
     const MAX_REPORTED: usize = 10;
     let text = file.inner();
-    let on_line = |code, start: u64, message: String| {
-        let start = usize::try_from(start).unwrap_or(0);
-        let rest = text.get(start..).unwrap_or_default();
-        let (start, rest) = (text.len() - rest.trim_start_matches('\n').len(), rest.trim_start_matches('\n'));
-        Diagnostic::new(code, file, start..start + rest.find('\n').unwrap_or(rest.len()), message)
+    // A plan holds text, which is cast when it runs. A nested value has no such text, unless it is a variant.
+    let flat = |field: &FieldRef| match field.data_type().is_nested() {
+        true => field.as_ref().clone().with_data_type(DataType::Utf8),
+        false => field.as_ref().clone(),
     };
-    let mut reader = csv::ReaderBuilder::new().flexible(true).from_reader(text.as_bytes());
-    let header: Vec<String> = reader.headers().ok()?.iter().map(|name| name.trim().to_lowercase()).collect();
-    let place = |name: &String| header.iter().position(|written| *written == name.to_lowercase());
-    let places: Option<Vec<usize>> = schema.fields().iter().map(|field| place(field.name())).collect();
-    let Some(places) = places.filter(|places| places.len() == header.len()) else {
-        let names = quoted(schema.fields().iter().map(|field| field.name()));
-        let mismatch = on_line(Code::SchemaMismatch, 0, "the header does not match the schema".to_owned());
-        found.push(mismatch.help(format!("the first line must name {names}, with commas between them")));
-        return None;
-    };
-    if text.matches('"').count() % 2 == 1 {
-        let unclosed = on_line(Code::InvalidValue, text.rfind('"')? as u64, "a quote is never closed".to_owned());
-        found.push(unclosed.help("put the field in quotes, and double each quote inside it"));
-        return None;
+    let read = medal_read::kept_by_hand(text, &Schema::new(schema.fields().iter().map(flat).collect::<Vec<_>>()));
+    let HandKept { rows, rejects } = read.map_err(|why| found.push(unreadable(file, schema, &why))).ok()?;
+    let mut after = 0;
+    for reject in rejects.into_iter().take(MAX_REPORTED) {
+        let span = reject.raw.and_then(|record| place_of(text, &record, after)).unwrap_or(0..0);
+        after = span.end;
+        let help =
+            "mend the row or the column's type in `[schema]`, and put a field that holds the delimiter in quotes";
+        found.push(Diagnostic::new(Code::InvalidValue, file, span, reject.reason).help(help));
     }
-    let (mut rows, mut problems) = (Vec::new(), Vec::new());
-    for record in reader.records().flatten().filter(|record| record.iter().any(|field| !field.is_empty())) {
-        let start = record.position().map_or(0, csv::Position::byte);
-        if record.len() != header.len() {
-            let message = format!("this row has {} fields, and the header has {}", record.len(), header.len());
-            problems.push(on_line(Code::InvalidValue, start, message).help("put a field that holds a comma in quotes"));
-            continue;
-        }
-        let row: Vec<_> = places.iter().map(|place| record.get(*place).filter(|field| !field.is_empty())).collect();
-        for (value, field) in row.iter().zip(schema.fields()) {
-            let checked = match value {
-                Some(value) => check_value(value, field.data_type()),
-                None if field.is_nullable() => Ok(()),
-                None => Err("the field is empty, and the column is `not null`".to_owned()),
-            };
-            problems.extend(checked.err().map(|why| {
-                on_line(Code::InvalidValue, start, format!("`{}`: {why}", field.name()))
-                    .help("mend the value, or the column's type in `[schema]`")
-            }));
-        }
-        rows.push(row.into_iter().map(|value| value.map(str::to_owned)).collect());
+    for (place, field) in schema.fields().iter().enumerate().filter(|(_, field)| field.data_type().is_nested()) {
+        let mut values = rows.iter().filter_map(|row| row[place].as_deref());
+        found.extend(values.find_map(|value| check_value(value, field.data_type()).err()).map(|why| {
+            Diagnostic::new(Code::InvalidValue, file, line(text, 1), format!("{}: {why}", field.name()))
+                .help("declare the column a string, and parse it with `from_json` in a table that reads this one")
+        }));
     }
-    found.extend(problems.into_iter().take(MAX_REPORTED));
     Some(rows)
+}
+
+fn unreadable(file: &SourceFile, schema: &Schema, why: &Unreadable) -> Diagnostic {
+    let on_line = |code, number, message: &str| Diagnostic::new(code, file, line(file.inner(), number), message);
+    let mismatch = |detail: String| {
+        let names = quoted(schema.fields().iter().map(|field| field.name()));
+        on_line(Code::SchemaMismatch, 1, &format!("the header does not match the schema{detail}"))
+            .help(format!("the header must name {names}"))
+    };
+    match why {
+        Unreadable::Empty | Unreadable::NoHeader(_) | Unreadable::TooManyColumns => mismatch(String::new()),
+        Unreadable::MissingColumn(name) => mismatch(format!(": it lacks `{name}`")),
+        Unreadable::UndeclaredColumn(name) => mismatch(format!(": the file also has `{name}`")),
+        Unreadable::RepeatedColumn(name) => mismatch(format!(": it has `{name}` twice")),
+        Unreadable::UnclosedQuote(number) => on_line(Code::InvalidValue, *number, "a quote is never closed")
+            .help("put the field in quotes, and double each quote inside it"),
+        Unreadable::RepeatedHeader(number) => {
+            on_line(Code::InvalidValue, *number, "this line repeats the header").help("remove the line")
+        }
+        other => on_line(Code::InvalidValue, 1, &other.to_string()),
+    }
+}
+
+/// Counting from 1.
+fn line(text: &str, number: usize) -> Range<usize> {
+    let start = text.split_inclusive('\n').take(number.saturating_sub(1)).map(str::len).sum();
+    start..text[start..].find('\n').map_or(text.len(), |length| start + length)
+}
+
+/// The first place, from `after` on, where whole lines are this record.
+fn place_of(text: &str, record: &str, after: usize) -> Option<Range<usize>> {
+    const LINE_ENDS: [char; 2] = ['\n', '\r'];
+    let mut starts = text[after..].match_indices(LINE_ENDS).map(|(end, _)| after + end + 1);
+    let is_record = |start: &usize| {
+        text[*start..].strip_prefix(record).is_some_and(|rest| rest.is_empty() || rest.starts_with(LINE_ENDS))
+    };
+    starts.find(is_record).map(|start| start..start + record.len())
 }

@@ -30,7 +30,12 @@ fn a_table_kept_by_hand_is_matched_by_name_and_typed() {
     let plan = with("\u{feff}rate, CODE\r\n1.10,\"E,R\"\r\n\r\n,USD\r\n").plan();
     let rows = vec![vec![Some("E,R".into()), Some("1.10".into())], vec![Some("USD".into()), None]];
     assert_eq!(plan.model(&"gold.dimrate".parse().unwrap()).unwrap().mapping, Mapping::Rows(rows));
-    assert_eq!(with("Code;Rate\nEUR;1").codes(), ["schema-mismatch"]);
+    let saved_abroad = with("Rates\n\nCode;Rate;\nEUR;1,10;\n").plan();
+    let rows = vec![vec![Some("EUR".into()), Some("1.10".into())]];
+    assert_eq!(saved_abroad.model(&"gold.dimrate".parse().unwrap()).unwrap().mapping, Mapping::Rows(rows));
+    for other_columns in ["", "Code\nEUR", "Code,Rate,Note\nEUR,1,a", "Code,Rate,rate\nEUR,1,1", "EUR,1"] {
+        assert_eq!(with(other_columns).codes(), ["schema-mismatch"], "{other_columns}");
+    }
     assert_eq!(with("Code,Rate\nEUR,1.239\n,1\nUSD,1,2\n").codes(), ["invalid-value"; 3]);
     assert_eq!(with("Code,Rate\nEUR,\"1\nUSD,2\n").codes(), ["invalid-value"]);
     assert_eq!(with("").edit("gold/fx/dimRate.toml", "rates.csv", "../../../x.csv").codes(), ["invalid-value"]);
