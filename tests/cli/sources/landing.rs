@@ -45,8 +45,9 @@ fn a_partition_folder_gives_the_value_that_was_written() {
     let project = Project::empty();
     project.write("sources/t.toml", EVENTS.replace("{shop}", "shop={shop}"));
     project.write("in/shop=A%2FS%20Bj%C3%B8rn/2026-01-01.csv", "id\n1\n");
+    project.write("in/shop=__HIVE_DEFAULT_PARTITION__/2026-01-01.csv", "id\n2\n");
     project.run("apply");
-    assert_eq!(project.rows("select id, shop from silver.t"), ["1|A/S Bjørn"]);
+    assert_eq!(project.rows("select id, shop from silver.t"), ["1|A/S Bjørn", "2|NULL"]);
 }
 
 #[test]
