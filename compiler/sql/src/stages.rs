@@ -32,8 +32,9 @@ const PREVIOUS: &str = "previous stage";
 
 pub fn is_large(expr: &Expr) -> bool {
     let mut terms = 0;
-    let passes_limit = |_: &Expr| {
-        terms += 1;
+    let passes_limit = |part: &Expr| {
+        // DataFusion copies the operand of a `between` itself, once it is past counting.
+        terms += if matches!(part, Expr::Between(_)) { MAX_COPIED_TERMS / 3 } else { 1 };
         Ok(terms > MAX_COPIED_TERMS)
     };
     expr.exists(passes_limit).unwrap_or(true)
@@ -61,19 +62,6 @@ pub fn staged(mut stages: Vec<Typed>) -> Typed {
     }
     let (returns, units) = stages.last().map_or((DataType::Null, None), |last| (last.data_type.clone(), last.units));
     Typed::kernel(OPEN, stages, returns, Nulls::Maybe, |_| Err(fault!("stages were not sealed"))).with_units(units)
-}
-
-/// Whether the expression reads a previous stage, and so is already part of one.
-pub fn is_stage(expr: &Expr) -> bool {
-    match expr {
-        Expr::ScalarFunction(call) if call.name() == OPEN => is_stage(&call.args[0]),
-        _ if is_call(expr, PREVIOUS) => true,
-        _ => {
-            let search =
-                |child: &Expr| Ok(if is_stage(child) { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue });
-            expr.apply_children(search).is_ok_and(|end| end == TreeNodeRecursion::Stop)
-        }
-    }
 }
 
 fn is_call(expr: &Expr, name: &str) -> bool {

@@ -235,22 +235,14 @@ pub fn unify_pair(left: Typed, right: Typed) -> Result<(Typed, Typed)> {
 }
 
 /// `case when … then … else … end`. The last value is the `else`, and there is one more value than conditions.
-pub fn choice(mut conditions: Vec<Expr>, values: Vec<Typed>) -> Result<Typed> {
+pub fn choice(conditions: Vec<Expr>, values: Vec<Typed>) -> Result<Typed> {
     let mut values = unify(values)?;
     let otherwise = values.pop().unwrap_or_else(|| Typed::null(&DataType::Null));
     if conditions.is_empty() {
         return Ok(otherwise);
     }
-    // The optimiser rewrites a boolean `case` with `and` and `or`, which copies its conditions. It cannot see a stage.
-    let hidden = otherwise.data_type == DataType::Boolean && conditions.iter().any(stages::is_large);
-    let hidden = hidden && !conditions.iter().chain(values.iter().map(|value| &value.expr)).any(stages::is_stage);
-    let first = hidden.then(|| {
-        let previous = stages::previous(&Typed::null(&DataType::Boolean));
-        Typed::boolean(std::mem::replace(&mut conditions[0], previous.expr))
-    });
     let branches = conditions.into_iter().zip(values).map(|(when, then)| (Box::new(when), Box::new(then.expr)));
-    let case = otherwise.like(Expr::Case(Case::new(None, branches.collect(), Some(Box::new(otherwise.expr.clone())))));
-    Ok(stages::staged(first.into_iter().chain([case]).collect()))
+    Ok(otherwise.like(Expr::Case(Case::new(None, branches.collect(), Some(Box::new(otherwise.expr.clone()))))))
 }
 
 /// Joins conditions with `and` or `or`, as a balanced tree so that a long run is not deep.

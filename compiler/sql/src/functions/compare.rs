@@ -3,7 +3,7 @@
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::expr::InSubquery;
-use datafusion::logical_expr::{BinaryExpr, Case, Expr, Operator, binary_expr, lit};
+use datafusion::logical_expr::{BinaryExpr, Expr, Operator, binary_expr, lit};
 
 use super::Form::Built;
 use super::{Call, Function, arithmetic};
@@ -33,36 +33,7 @@ pub const OPERATORS: &[Function] = &[
 ];
 
 fn logic(call: Call, operator: Operator) -> Typed {
-    // DataFusion merges two `in` lists of one value, and forgets that the value may be null if the result is empty.
-    let mut listed = Vec::new();
-    let conditions = call.args.into_iter().map(|arg| match listed_value(&arg.expr).cloned() {
-        Some(value) if listed.contains(&value) => {
-            Expr::Case(Case::new(None, vec![(value.is_not_null().into(), arg.expr.into())], None))
-        }
-        value => {
-            listed.extend(value);
-            arg.expr
-        }
-    });
-    Typed::boolean(connect(operator, conditions))
-}
-
-/// The value that a condition looks up in a list, which a run such as `a = 1 or a = 2` also becomes.
-fn listed_value(condition: &Expr) -> Option<&Expr> {
-    fn member(part: &Expr) -> Option<&Expr> {
-        match part {
-            Expr::BinaryExpr(BinaryExpr { left, op: Operator::Eq | Operator::NotEq, .. }) => Some(left),
-            _ => listed_value(part),
-        }
-    }
-    match condition {
-        Expr::InList(list) => Some(&list.expr),
-        Expr::Not(negated) => listed_value(negated),
-        Expr::BinaryExpr(BinaryExpr { left, op: Operator::And | Operator::Or, right }) => {
-            member(left).filter(|value| member(right) == Some(value))
-        }
-        _ => None,
-    }
+    Typed::boolean(connect(operator, call.args.into_iter().map(|arg| arg.expr)))
 }
 
 fn test(call: Call, test: fn(Expr) -> Expr) -> Typed {
@@ -178,14 +149,11 @@ fn between(call: Call) -> Result<Typed> {
 fn membership(call: Call) -> Result<Typed> {
     let mut list = call.args;
     let value = list.remove(0);
+    // In a list, DataFusion would tell -0.0 from 0.0.
     let has_floats = std::iter::once(&value).chain(&list).any(|member| member.data_type.is_floating());
     if value.data_type.is_nested() || has_floats || value.data_type.is_null() {
         return reusing(value, |value| {
-            // The optimiser may make a list of these again, in which -0.0 would not equal 0.0.
-            let tests = list.into_iter().map(|member| {
-                let (value, member) = comparable(value.clone(), member)?;
-                compare(value.with_one_zero(), Operator::Eq, member.with_one_zero())
-            });
+            let tests = list.into_iter().map(|member| compare(value.clone(), Operator::Eq, member));
             Ok(Typed::boolean(connect(Operator::Or, tests.collect::<Result<Vec<_>>>()?)))
         });
     }
