@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, Field, TimeUnit};
 use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::common::{Column, plan_datafusion_err};
+use datafusion::common::{Column, exec_datafusion_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::expr::Placeholder;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
@@ -63,14 +63,14 @@ pub fn bind(plan: LogicalPlan, tables: &Tables) -> Result<LogicalPlan> {
 
 /// A table's rows with the scan's own column names, and then the columns `more`.
 pub(crate) fn stand_in(scan: &TableScan, tables: &Tables, more: &[&str]) -> Result<LogicalPlan> {
-    let table = table_of(scan).ok_or_else(|| plan_datafusion_err!("{} is not a table", scan.table_name))?;
-    let rows = tables.get(&table).ok_or_else(|| plan_datafusion_err!("the lake has no table {table}"))?;
+    let table = table_of(scan).ok_or_else(|| exec_datafusion_err!("{} is not a table", scan.table_name))?;
+    let rows = tables.get(&table).ok_or_else(|| exec_datafusion_err!("the lake has no table {table}"))?;
     let columns: BTreeMap<String, Column> =
         rows.schema().columns().into_iter().map(|column| (column.name.to_lowercase(), column)).collect();
     let names = scan.projected_schema.fields().iter().map(|field| field.name().as_str()).chain(more.iter().copied());
     let renamed = names.map(|name| match columns.get(name) {
         Some(column) => Ok(Expr::Column(column.clone()).alias(name)),
-        None => Err(plan_datafusion_err!("{table} has no column {name}")),
+        None => Err(exec_datafusion_err!("{table} has no column {name}")),
     });
     LogicalPlanBuilder::from(rows.clone())
         .project(renamed.collect::<Result<Vec<_>>>()?)?

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use datafusion::common::{Column, plan_datafusion_err};
+use datafusion::common::{Column, exec_datafusion_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
 use datafusion::prelude::Expr;
@@ -175,7 +175,7 @@ fn declared_columns(model: &Model, query: &Query) -> Result<LogicalPlan> {
     };
     let columns = model.columns.iter().map(|column| {
         assign(column).ok_or_else(|| {
-            plan_datafusion_err!("the mapping returns no {} that can be stored as {}", column.name, column.data_type)
+            exec_datafusion_err!("the mapping returns no {} that can be stored as {}", column.name, column.data_type)
         })
     });
     LogicalPlanBuilder::from(query.plan.clone()).project(columns.collect::<Result<Vec<_>>>()?)?.build()

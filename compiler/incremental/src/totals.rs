@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::common::{Column, plan_datafusion_err};
+use datafusion::common::{Column, exec_datafusion_err};
 use datafusion::error::Result;
 use datafusion::functions_aggregate::count::count_udaf;
 use datafusion::functions_aggregate::expr_fn::{count, sum};
@@ -132,7 +132,7 @@ pub(crate) fn is_linear_in(plan: &LogicalPlan, table: &TableName) -> bool {
 
 /// `plan`, which [`carry`] made, with its aggregate as `stored`, plus that over `new`, less that over `old`.
 pub(crate) fn adjust(plan: &LogicalPlan, stored: LogicalPlan, old: &Tables, new: &Tables) -> Result<LogicalPlan> {
-    let aggregate = last_aggregate(plan).ok_or_else(|| plan_datafusion_err!("the mapping keeps no totals"))?;
+    let aggregate = last_aggregate(plan).ok_or_else(|| exec_datafusion_err!("the mapping keeps no totals"))?;
     let (groups, width) = (aggregate.group_expr.len(), aggregate.schema.fields().len());
     let part = |tables: &Tables, subtract: bool| {
         let rows = bind(LogicalPlan::Aggregate(aggregate.clone()), tables)?;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use datafusion::common::ScalarValue;
-use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::common::tree_node::Transformed;
 use datafusion::error::Result;
 use datafusion::logical_expr::utils::split_conjunction_owned;
 use datafusion::logical_expr::{BinaryExpr, Expr, LogicalPlan, Operator, binary_expr, lit};
@@ -11,10 +11,11 @@ use datafusion::optimizer::push_down_filter::PushDownFilter;
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 use itertools::Itertools;
 
+use super::terms;
 use crate::typed::connect;
 
 /// Each projection that a condition passes is written out in it, which can double it.
-const MOST_PARTS: usize = 20_000;
+const MOST_TERMS: usize = 20_000;
 
 #[derive(Debug)]
 pub(super) struct PushDownFilters;
@@ -41,7 +42,7 @@ impl OptimizerRule for PushDownFilters {
         let stays = match &*filter.input {
             // A total has its one row even when a condition that reads no column has removed all of its input.
             LogicalPlan::Aggregate(aggregate) => aggregate.group_expr.is_empty(),
-            LogicalPlan::Projection(_) => is_too_large(&filter.predicate)?,
+            LogicalPlan::Projection(_) => terms(&filter.predicate) > MOST_TERMS,
             _ => false,
         };
         let merged = Transformed::new_transformed(LogicalPlan::Filter(filter), is_merged);
@@ -72,13 +73,4 @@ fn unsigned_zero(value: Expr) -> Expr {
         Some(ScalarValue::Float64(Some(number))) => lit(number + 0.0),
         _ => value,
     }
-}
-
-fn is_too_large(condition: &Expr) -> Result<bool> {
-    let mut parts = 0;
-    let end = condition.apply(|_| {
-        parts += 1;
-        Ok(if parts > MOST_PARTS { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
-    })?;
-    Ok(end == TreeNodeRecursion::Stop)
 }
