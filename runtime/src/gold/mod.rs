@@ -7,6 +7,7 @@
 //! [`work`] finds the least that has to be done. Whatever that is, the rows are those of a full evaluation.
 
 mod compare;
+mod cursor;
 mod evaluate;
 mod history;
 mod link;

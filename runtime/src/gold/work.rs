@@ -9,9 +9,9 @@ use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
 use datafusion::prelude::lit;
 use itertools::Itertools;
 use medal_incremental::{TableRead, Tables, bind};
-use medal_plan::{Action, Model, Strategy, TableName, Write, system};
-use sha2::{Digest as _, Sha256};
+use medal_plan::{Strategy, TableName, Write, system};
 
+use super::cursor::digest_of_loads;
 use super::evaluate::{Past, silver_timeline, with_ends};
 use super::moments::{Ancestry, snapshot_times};
 use super::{Gold, Recipe};
@@ -49,17 +49,6 @@ fn everything(why: impl Into<String>) -> Result<Work> {
     Ok(Work::Everything { why: why.into() })
 }
 
-fn digest_of_loads(ancestry: &Ancestry, until: Micros) -> String {
-    let hash = ancestry.loads.range(..=until).fold(Sha256::new(), |hash, load| hash.chain_update(load.to_le_bytes()));
-    format!("{}:{}", ancestry.loads.first().unwrap_or(&EVER), hex::encode(&hash.finalize()[..8]))
-}
-
-fn digest_of_warn_expectations(model: &Model) -> Option<String> {
-    let warning = model.expectations.iter().filter(|expectation| expectation.action == Action::Warn);
-    let text = warning.map(|expectation| format!("{:?} {:?}", expectation.name, expectation.check)).join(" ");
-    (!text.is_empty()).then(|| hex::encode(&Sha256::digest(text)[..8]))
-}
-
 /// The rows that changed in the tables which a mapping reads, and in those that it references.
 #[derive(Default)]
 struct Changes {
@@ -73,53 +62,6 @@ struct Changes {
 }
 
 impl Gold {
-    /// What the model will reflect once it is up to date. The past of a table with a memory depends on all its ancestors.
-    pub(super) fn cursor(&self, model: &Arc<Model>) -> Result<(Cursor, Option<Ancestry>)> {
-        let revisions = |tables: &mut dyn Iterator<Item = &TableName>| {
-            tables.map(|table| (table.clone(), self.run.revision(table))).collect()
-        };
-        let mut cursor = Cursor { now: Some(self.now), ..Cursor::of(&model.fingerprint) };
-        cursor.warn_expectations = digest_of_warn_expectations(model);
-        if matches!(model.write, Write::Upsert | Write::TruncateInsert) {
-            cursor.inputs = revisions(&mut model.dependencies());
-            return Ok((cursor, None));
-        }
-        let ancestry = self.ancestry(model)?;
-        let sources =
-            ancestry.tables.iter().chain(&ancestry.clocks).filter(|table| self.run.catalog.source(table).is_some());
-        let fingerprints =
-            ancestry.tables.iter().filter_map(|table| self.run.catalog.model(table)).map(|model| &model.fingerprint);
-        cursor.fingerprint = format!(
-            "{}+{}",
-            model.fingerprint,
-            hex::encode(&fingerprints.fold(Sha256::new(), Sha256::chain_update).finalize()[..8])
-        );
-        cursor.inputs = revisions(&mut model.dependencies().chain(sources));
-        cursor.now = ancestry.loads.last().copied();
-        cursor.loads = Some(digest_of_loads(&ancestry, self.now));
-        Ok((cursor, Some(ancestry)))
-    }
-
-    /// A gold table that a model's history is made from, and that this run leaves out of date. What it holds now would
-    /// go into that history, and stay there.
-    pub(crate) fn stale_ancestor(&self, model: &Arc<Model>) -> Result<Option<TableName>> {
-        if matches!(model.write, Write::Upsert | Write::TruncateInsert) {
-            return Ok(None);
-        }
-        let run = &self.run;
-        for table in run.catalog.with_ancestors(model.inputs.iter().map(|input| &input.table)) {
-            let is_settled = run.borrowed.tables.contains(&table) || run.staged.lock().contains_key(&table);
-            let Some(ancestor) = run.catalog.model(&table).filter(|_| !is_settled) else { continue };
-            let (Some(old), (new, _)) = (run.cursor(&table), self.cursor(ancestor)?) else { return Ok(Some(table)) };
-            if (&old.fingerprint, &old.inputs, &old.loads) != (&new.fingerprint, &new.inputs, &new.loads)
-                || old.now != new.now && self.ancestry(ancestor)?.follows_time
-            {
-                return Ok(Some(table));
-            }
-        }
-        Ok(None)
-    }
-
     pub(super) async fn work(
         &self,
         recipe: &Recipe,

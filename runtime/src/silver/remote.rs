@@ -32,7 +32,7 @@ enum Kind {
     Copy(Copier),
     Append(Appender),
     Sample(Sampler),
-    Fold { script: Script, folder: Folder, cuts: Cuts },
+    Fold { script: Box<Script>, folder: Folder, cuts: Cuts },
 }
 
 fn job(kind: Kind) -> Job {
@@ -87,7 +87,7 @@ impl Derivation<'_> {
         let own = rows.schema().columns().into_iter().map(Expr::Column);
         let ranged = rows.clone().project(own.chain([range_of.call(columns(key)).alias(RANGE)]))?.build()?;
         functions.add(range_of);
-        let fold = job(Kind::Fold { script: replay.script.clone(), folder: self.folder.clone(), cuts });
+        let fold = job(Kind::Fold { script: Box::new(replay.script.clone()), folder: self.folder.clone(), cuts });
         let arrangement = Arrangement { together: &[RANGE.to_owned()], sorted: key, functions };
         let mut parts = cluster.rows::<Stored>(fold, &ranged, arrangement).await?;
         for part in parts.iter_mut().flatten() {
