@@ -56,7 +56,7 @@ class Queries:
         if depth <= 0:
             return self.leaf(keyed)
         shapes = [self.lookups] * 4 + [self.grouped] * 2 + [self.latest, self.matched, self.halves, self.total]
-        shapes += [self.windowed, self.first_rows, self.repeated, self.guarded]
+        shapes += [self.windowed, self.first_rows, self.repeated, self.guarded, self.summed, self.summed]
         if not keyed:
             shapes += [self.joined] * 7 + [self.set_operation] * 3 + [self.subtotals, self.exploded, self.shared]
         relation = self.rng.choice(shapes)(depth - 1, keyed)
@@ -168,6 +168,12 @@ class Queries:
             return sql(KEYED, f"({COLUMNS} {{}} group by 1{{}})", *columns, rows, having, size=min(rows.size, 30))
         columns = values.column(), values.column(), values.aggregate(additive), text
         return sql(ROWS, f"({COLUMNS} {{}} group by 1, 2{{}})", *columns, rows, having, size=rows.size)
+
+    def summed(self, depth, _):
+        """Sums and counts of mostly one table, which medal adjusts from the changed rows alone."""
+        rows, values = self.input(depth), Expressions(self.rng, ["x"])
+        columns = sql(CLAUSE, "coalesce({}, -1)", values.number()), values.aggregate(True), values.aggregate(True)
+        return sql(KEYED, f"({COLUMNS} from {{}} x group by 1)", *columns, "'sum'", rows, size=min(rows.size, 30))
 
     def total(self, depth, _):
         rows, values = self.tables_joined(depth)
