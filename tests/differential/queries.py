@@ -94,6 +94,8 @@ class Queries:
                 continue
             column = "id" if looks_up else rng.choice(["id", "ref", "n"])
             on, both = self.equality(aliases, alias, column), Expressions(rng, [*aliases, alias])
+            if rng.random() < 0.1:
+                on = sql(CLAUSE, "({} and {} or {} and {})", str(on), both.test(0), both.test(0), str(on))
             if not looks_up and size * item.size < MOST_ROWS and rng.random() < 0.3:
                 on, size = both.test(), size * item.size // 2
             on = sql(CLAUSE, f"{{}} and {{}} and {window}", on, both.test() if rng.random() < 0.3 else "true")

@@ -6,10 +6,12 @@
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{JoinType, NullEquality};
 use datafusion::error::Result;
-use datafusion::logical_expr::{Expr, LogicalPlan, Operator, binary_expr};
+use datafusion::logical_expr::utils::{split_binary, split_conjunction};
+use datafusion::logical_expr::{BinaryExpr, Expr, LogicalPlan, Operator, binary_expr};
 use datafusion::optimizer::eliminate_cross_join::EliminateCrossJoin;
 use datafusion::optimizer::extract_equijoin_predicate::ExtractEquijoinPredicate;
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerContext, OptimizerRule};
+use itertools::Itertools;
 
 /// Takes only the keys that are compared with `=`.
 #[derive(Debug)]
@@ -25,9 +27,26 @@ impl OptimizerRule for ExtractJoinKeys {
     }
 
     fn rewrite(&self, plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
-        let extracted = hold_back(plan).transform_data(|plan| ExtractEquijoinPredicate.rewrite(plan, config))?;
+        let stated = hold_back(plan).transform_data(|plan| Ok(with_implied_keys(plan)))?;
+        let extracted = stated.transform_data(|plan| ExtractEquijoinPredicate.rewrite(plan, config))?;
         extracted.transform_data(|plan| Ok(hold_back(plan)))
     }
+}
+
+/// A join with no key compares every pair of rows. `(a.k = b.k and …) or (a.k = b.k and …)` implies one.
+fn with_implied_keys(plan: LogicalPlan) -> Transformed<LogicalPlan> {
+    let LogicalPlan::Join(mut join) = plan else { return Transformed::no(plan) };
+    let conditions = join.filter.iter().filter(|_| join.on.is_empty()).flat_map(split_conjunction).collect_vec();
+    let in_every_branch = |condition: &&Expr| {
+        let branches = split_binary(condition, Operator::Or).into_iter().map(split_conjunction).collect_vec();
+        let is_key = |part: &&&Expr| matches!(part, Expr::BinaryExpr(BinaryExpr { op: Operator::Eq, .. }));
+        let shared = branches[0].iter().filter(is_key).filter(|part| branches.iter().all(|other| other.contains(part)));
+        shared.filter(|part| !conditions.contains(part)).map(|part| Expr::clone(part)).collect_vec()
+    };
+    let implied = conditions.iter().flat_map(in_every_branch).reduce(Expr::and);
+    let is_new = implied.is_some();
+    join.filter = implied.into_iter().chain(join.filter.take()).reduce(Expr::and);
+    Transformed::new_transformed(LogicalPlan::Join(join), is_new)
 }
 
 /// Orders inner joins so that each has a key, which makes `from a, b, c where …` feasible.

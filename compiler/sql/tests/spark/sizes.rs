@@ -1,6 +1,7 @@
 //! SQL that nests or runs on is planned in proportion to its length, and gives the right answer.
 
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::logical_expr::LogicalPlan;
 
 use crate::{on_a_large_stack, plan, run};
 
@@ -117,6 +118,22 @@ fn a_correlated_subquery_does_not_copy_those_before_it() {
         ] {
             let sql = format!("with u(z) as (values (2)) select 0{} from values (1), (5) t(x)", numbered(term, 12));
             assert_eq!(values(&sql).await, wanted, "{term}");
+        }
+    });
+}
+
+#[test]
+fn a_join_hashes_a_key_that_every_branch_of_an_or_compares() {
+    on_a_large_stack(|| async {
+        let on = "(a.k = b.k and a.n < b.n) or (a.n + b.n = 4 and a.k = b.k)";
+        for (kind, wanted) in [("inner", &["1", "2"][..]), ("left", &["1", "2", "null"])] {
+            let sides = ["(1, 1), (2, 3), (3, 0)", "(1, 2), (2, 1), (2, 2)"];
+            let sql =
+                format!("select b.k from values {} a(k, n) {kind} join values {} b(k, n) on {on}", sides[0], sides[1]);
+            let state = medal_sql::session_state(Default::default(), Default::default());
+            let has_key = |node: &LogicalPlan| Ok(matches!(node, LogicalPlan::Join(join) if join.on.len() == 1));
+            assert!(state.optimize(&plan(&sql).unwrap().plan).unwrap().exists(has_key).unwrap(), "{kind}");
+            assert_eq!(values(&sql).await, wanted);
         }
     });
 }
