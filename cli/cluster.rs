@@ -4,11 +4,11 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::process::ExitCode;
 use std::time::Duration;
 
+use medal::{ClusterUrl, DEFAULT_PORT};
 use medal_cluster::{Executor, Scheduler};
 use miette::IntoDiagnostic;
 
 use crate::Global;
-use crate::engine::{ClusterUrl, DEFAULT_PORT};
 use crate::output::note;
 
 #[derive(clap::Subcommand)]

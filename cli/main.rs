@@ -2,8 +2,8 @@
 
 #[cfg(feature = "cluster")]
 mod cluster;
-mod engine;
 mod load;
+mod logging;
 mod output;
 mod project;
 mod publish;
@@ -17,13 +17,11 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Args, Parser, Subcommand};
+use medal::STACK_BYTES;
 use miette::{IntoDiagnostic, WrapErr};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
-/// Plans are walked by recursion, up to the limit on a mapping's nesting. Only the pages that are used cost memory.
-const STACK_BYTES: usize = 64 << 20;
 
 /// Compile manifests and Spark SQL into a medallion lakehouse on Delta Lake.
 #[derive(Parser)]
@@ -49,13 +47,18 @@ pub struct Global {
     pub env: Option<String>,
     /// Where heavy work runs: embedded, or a cluster's ballista://HOST:PORT
     #[arg(long, global = true, value_name = "ENGINE")]
-    pub engine: Option<engine::Engine>,
+    pub engine: Option<medal::Engine>,
     /// How many threads to work on [default: one for each core]
     #[arg(long, global = true, value_name = "N", value_parser = threads)]
     pub threads: Option<NonZeroUsize>,
     /// The memory to work in before spilling to disk, such as 2GB
-    #[arg(long, global = true, value_name = "SIZE", value_parser = bytes)]
+    #[arg(long, global = true, value_name = "SIZE", value_parser = medal::parse_size)]
     pub memory_limit: Option<usize>,
+    /// Log each step on standard error. Twice, also why it is done as it is
+    #[arg(long, short, global = true, action = clap::ArgAction::Count)]
+    verbose: u8,
+    #[arg(long, global = true, hide = true, env = "MEDAL_LOG", value_name = "MEDAL_LOG", value_parser = logging::level)]
+    log_level: Option<tracing::level_filters::LevelFilter>,
     #[arg(long, global = true, hide = true, env = "MEDAL_TEST_TUNING", value_delimiter = ',')]
     test_tuning: Vec<tuning::Tuning>,
 }
@@ -97,10 +100,12 @@ enum Command {
 fn main() -> ExitCode {
     let cli = Cli::parse();
     output::install_hooks();
+    logging::start(cli.global.verbose, cli.global.log_level);
     let worker = std::thread::Builder::new().name("medal".to_owned()).stack_size(STACK_BYTES).spawn(|| run(cli));
     // A panic has printed its message already.
     let outcome = worker.into_diagnostic().and_then(|worker| worker.join().unwrap_or(Ok(ExitCode::FAILURE)));
     outcome.unwrap_or_else(|error| {
+        project::report(error.downcast_ref().map_or(&[], medal::Error::diagnostics));
         output::note(format_args!("{error:?}"));
         ExitCode::FAILURE
     })
@@ -123,7 +128,7 @@ fn run(Cli { command, global }: Cli) -> miette::Result<ExitCode> {
             #[cfg(feature = "cluster")]
             Command::Cluster(command) => command.run(&global).await,
             #[cfg(not(feature = "cluster"))]
-            Command::Cluster { .. } => Err(engine::no_cluster_feature()),
+            Command::Cluster { .. } => Err(miette::miette!("{}", medal::NO_CLUSTERS)),
         }
     });
     // Work that a failure or a signal left behind stops at its next pause, and only then lets go of its scratch files.
@@ -133,19 +138,4 @@ fn run(Cli { command, global }: Cli) -> miette::Result<ExitCode> {
 
 fn threads(text: &str) -> Result<NonZeroUsize, &'static str> {
     text.parse().ok().filter(|threads: &NonZeroUsize| threads.get() <= 1024).ok_or("write a number from 1 to 1024")
-}
-
-/// Units count in powers of 1,024, as Spark's and Docker's do.
-fn bytes(text: &str) -> Result<usize, &'static str> {
-    const HELP: &str = "write a size with a unit, such as 512MB or 2GB";
-    let (number, unit) = text.split_at(text.find(char::is_alphabetic).ok_or(HELP)?);
-    let power = match unit.to_ascii_lowercase().as_str() {
-        "k" | "kb" | "kib" => 1,
-        "m" | "mb" | "mib" => 2,
-        "g" | "gb" | "gib" => 3,
-        "t" | "tb" | "tib" => 4,
-        _ => return Err(HELP),
-    };
-    let size = number.trim().parse::<f64>().map_err(|_| HELP)? * 1024_f64.powi(power);
-    if size >= 1.0 { Ok(size as usize) } else { Err(HELP) }
 }

@@ -2,7 +2,6 @@
 
 use std::process::ExitCode;
 
-use chrono::Utc;
 use medal_runtime::{Arrival, Request, Verdict};
 use miette::IntoDiagnostic;
 
@@ -40,8 +39,8 @@ pub struct Decision {
 impl Command {
     pub async fn run(self, global: &Global) -> miette::Result<ExitCode> {
         match self {
-            Self::Accept(decision) => decision.record(global, "accept", Verdict::Accepted).await,
-            Self::Reject(decision) => decision.record(global, "reject", Verdict::Rejected).await,
+            Self::Accept(decision) => decision.record(global, medal::requests::accept).await,
+            Self::Reject(decision) => decision.record(global, medal::requests::reject).await,
             Self::List { source, held, format } => {
                 let mut arrivals =
                     super::open(global, &Writing::default()).await?.arrivals().await.into_diagnostic()?;
@@ -62,12 +61,9 @@ impl Command {
 
 impl Decision {
     /// Other holds are no failure of this command, but a source that could not take the verdict is.
-    async fn record(self, global: &Global, command: &str, verdict: Verdict) -> miette::Result<ExitCode> {
+    async fn record(self, global: &Global, request: fn(Vec<String>) -> Request) -> miette::Result<ExitCode> {
         let lake = super::open(global, &self.writing).await?;
-        let mut request = Request::new(command, Utc::now());
-        request.land = false;
-        request.decide = self.arrivals.into_iter().map(|arrival| (arrival, verdict)).collect();
-        let staged = super::stage(&lake, request, &self.writing).await?;
+        let staged = super::stage(&lake, request(self.arrivals), &self.writing).await?;
         let failed = staged.report().has_failures();
         super::finish(staged, &self.writing).await?;
         Ok(if failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
@@ -91,5 +87,5 @@ fn table(arrivals: &[Arrival]) -> String {
         cells.map(ToString::to_string).to_vec()
     };
     let header = ["id", "source", "as of", "path", "rows", "rejected", "verdict", ""];
-    super::table(header, arrivals.iter().map(line), |place| [0, 4, 5].contains(&place))
+    super::table(header, arrivals.iter().map(line), |index| [0, 4, 5].contains(&index))
 }

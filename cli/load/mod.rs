@@ -2,7 +2,6 @@
 
 mod arrivals;
 mod continuous;
-mod open_lineage;
 mod progress;
 mod query;
 mod rebuild;
@@ -15,13 +14,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime, Utc};
-use medal_runtime::{Lake, Location, Request, Staged};
+use medal_runtime::{Lake, Request, Staged};
 use miette::IntoDiagnostic;
 
 use self::progress::Display;
 pub use self::query::{Format, show};
 pub use self::summary::{LogFormat, event, table};
-use crate::engine::ClusterUrl;
 use crate::{Global, project};
 
 #[derive(clap::Subcommand)]
@@ -68,14 +66,14 @@ pub struct Writing {
     pub log_format: LogFormat,
 }
 
-pub async fn open(global: &Global, writing: &Writing) -> miette::Result<Lake> {
-    let site = project::site(global)?;
-    let location = |lake, layers, upstream| Location { lake, layers, upstream, project_dir: site.project_dir.clone() };
-    let upstream = site.upstream.map(|upstream| Box::new(location(upstream.lake, upstream.layers, None)));
-    let mut options = global.options();
-    options.cluster = site.cluster.map(ClusterUrl::cluster);
-    options.lock_timeout = writing.lock_timeout;
-    Lake::open(&location(site.lake, site.layers, upstream), &options).await.into_diagnostic()
+pub fn project(global: &Global, writing: &Writing) -> medal::Result<medal::Project> {
+    let mut project = project::open(global)?;
+    project.options.lock_timeout = writing.lock_timeout;
+    Ok(project)
+}
+
+pub async fn open(global: &Global, writing: &Writing) -> medal::Result<Lake> {
+    project(global, writing)?.open_lake().await
 }
 
 pub fn progress(writing: &Writing) -> Arc<dyn medal_runtime::Progress> {
@@ -94,12 +92,10 @@ pub async fn execute(lake: &Lake, request: Request, writing: &Writing) -> miette
 }
 
 pub async fn finish(staged: Staged, writing: &Writing) -> miette::Result<ExitCode> {
-    let (report, events) = (staged.report().clone(), open_lineage::Events::of(&staged));
-    let published = staged.commit().await.into_diagnostic()?;
-    summary::print(&report, published, writing.log_format)?;
-    if let Some(events) = events {
-        events.send(published).await;
-    }
+    let report = staged.report().clone();
+    let finished = staged.finish().await.into_diagnostic()?;
+    summary::print(&report, finished.published, writing.log_format)?;
+    finished.warnings.iter().for_each(|warning| crate::output::note(format_args!("warning: {warning}")));
     Ok(if report.has_failures() || !report.held.is_empty() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 

@@ -80,7 +80,7 @@ pub async fn show(Answer { columns, mut rows }: Answer, format: Format) -> miett
             .into_iter()
             .take(TABLE_ROWS)
             .map(|row| row.into_iter().map(|cell| cell.unwrap_or("NULL".into())).collect());
-        print(super::table(names(), cells, |place| columns[place].1.is_numeric()))?;
+        print(super::table(names(), cells, |index| columns[index].1.is_numeric()))?;
         if is_cut {
             note(format_args!("Only the first {TABLE_ROWS} rows are shown: use --format csv for all."));
         }

@@ -2,10 +2,6 @@
 
 use std::process::ExitCode;
 
-use chrono::Utc;
-use medal_runtime::Request;
-use miette::IntoDiagnostic;
-
 use super::Writing;
 use crate::Global;
 
@@ -21,11 +17,7 @@ pub struct Args {
 impl Args {
     pub async fn run(self, global: &Global) -> miette::Result<ExitCode> {
         let lake = super::open(global, &self.writing).await?;
-        let mut request = Request::new("rebuild", Utc::now());
-        request.land = false;
-        if let Some(plan) = lake.deployed_plan().await.into_diagnostic()? {
-            request.rebuild = medal_compiler::select(&plan, &self.tables)?;
-        }
+        let request = medal::requests::rebuild(&lake, &self.tables).await?;
         super::execute(&lake, request, &self.writing).await
     }
 }

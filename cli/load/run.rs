@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use medal_runtime::{Lake, Request};
-use miette::IntoDiagnostic;
 
 use super::Writing;
 use crate::Global;
@@ -38,13 +37,8 @@ impl Args {
     }
 
     pub async fn request(&self, lake: &Lake) -> miette::Result<Request> {
-        let mut request = Request::new("run", Utc::now());
+        let mut request = medal::requests::run(lake, &self.select).await?;
         request.at = self.at;
-        if !self.select.is_empty()
-            && let Some(plan) = lake.deployed_plan().await.into_diagnostic()?
-        {
-            request.select = Some(medal_compiler::select(&plan, &self.select)?);
-        }
         Ok(request)
     }
 }

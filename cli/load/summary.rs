@@ -39,9 +39,9 @@ pub fn table<'a>(
     let mut table = Table::new();
     table.load_style(presets::NOTHING).set_header(header.into_iter().map(printable));
     table.add_rows(rows.into_iter().map(|row| row.iter().map(|cell| printable(cell)).collect::<Vec<_>>()));
-    for (place, column) in table.column_iter_mut().enumerate() {
+    for (index, column) in table.column_iter_mut().enumerate() {
         column.set_padding((0, 2));
-        column.set_cell_alignment(if numeric(place) { CellAlignment::Right } else { CellAlignment::Left });
+        column.set_cell_alignment(if numeric(index) { CellAlignment::Right } else { CellAlignment::Left });
     }
     table.trim_fmt() + "\n"
 }
@@ -55,7 +55,7 @@ pub fn print(report: &Report, published: bool, format: LogFormat) -> miette::Res
     let steps: Vec<&StepReport> = report.steps.iter().filter(|step| !step.only_looked).collect();
     if !steps.is_empty() {
         let header = ["table", "read", "rejected", "added", "changed", "deleted", "time", ""];
-        output::print(table(header, steps.iter().copied().map(line), |place| (1..7).contains(&place)))?;
+        output::print(table(header, steps.iter().copied().map(line), |index| (1..7).contains(&index)))?;
     }
     for table in report.dropped.iter().filter(|_| published) {
         output::print(format_args!("{table} is dropped\n"))?;

@@ -39,7 +39,7 @@ impl Command {
                 let help = "write https://onelake.dfs.fabric.microsoft.com/WORKSPACE/LAKEHOUSE";
                 miette!(help = help, "--onelake is not the URL of a lakehouse")
             })?),
-            None => OneLake::at(&project::site(global)?.lake),
+            None => OneLake::at(&project::open(global)?.site()?.lake),
         };
         let (model, definition) = (SemanticModel::of(&project.plan, lakehouse), out.join("definition"));
         if definition.exists() {

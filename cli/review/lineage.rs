@@ -47,7 +47,7 @@ impl Lineage {
             Format::Mermaid => graph.to_mermaid(),
             Format::Json => format!("{:#}\n", lineage.to_json()),
             Format::Openlineage => {
-                let site = project::site(global)?;
+                let site = project::open(global)?.site()?;
                 let storage = Storage { lake: site.lake, layers: site.layers };
                 let events = lineage.to_open_lineage(&storage, &site.project_dir.to_string_lossy(), chrono::Utc::now());
                 events.iter().map(|event| format!("{event}\n")).collect()

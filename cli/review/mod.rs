@@ -1,13 +1,10 @@
 //! The commands that work from the manifests: checking a change, and deploying it.
 
 mod apply;
-mod deployment;
-mod git;
 mod lineage;
 mod markdown;
 mod plan;
 mod report;
-mod saved;
 mod test;
 mod validate;
 

@@ -1,20 +1,13 @@
 //! `medal plan`.
 
-use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::Arc;
 
-use medal_compiler::{Diff, personal_columns};
-use medal_plan::Plan;
-use medal_runtime::review::Preview;
-use miette::{IntoDiagnostic, miette};
+use miette::IntoDiagnostic;
 
-use super::deployment::Deployment;
-use super::git::Commit;
+use super::markdown;
 use super::report::Report;
-use super::{markdown, saved};
-use crate::load::{self, Writing};
+use crate::load::{self};
 use crate::output::print;
 use crate::{Global, project};
 
@@ -53,19 +46,17 @@ enum Format {
 impl Args {
     pub async fn run(self, global: &Global) -> miette::Result<ExitCode> {
         if let Some(reference) = &self.base {
-            let (wanted, before) = (project::validate(global)?.plan, plan_at(global, reference)?);
+            let (wanted, before) = (project::validate(global)?.plan, project::open(global)?.plan_at(reference)?);
             let (diff, (drift, costs, data)) = (medal_compiler::diff(&before, &wanted), Default::default());
             return self.show(&Report { diff, before: &before, after: &wanted, drift, costs, data });
         }
-        let wanted = project::compile(global)?.plan;
-        let target = Deployment::open(global, &Writing::default()).await?;
-        let (plan, _) = target.narrow(wanted, &self.select)?;
-        let (diff, drift) = (target.diff(&plan), target.lake.drift().await.into_diagnostic()?);
-        let data = if self.data { Some(preview(&target, &plan, &diff).await?) } else { None };
-        let costs = target.costs(&plan, &diff).await;
-        let report = Report { diff, before: &target.deployed, after: &plan, drift, costs, data };
+        let deployment = project::open(global)?.plan_selected(project::compile(global)?, &self.select).await?;
+        let drift = deployment.lake.drift().await.into_diagnostic()?;
+        let data = if self.data { Some(load::unless_stopped(deployment.preview()).await??) } else { None };
+        let (diff, costs) = (deployment.diff.clone(), deployment.costs().await);
+        let report = Report { diff, before: &deployment.deployed, after: &deployment.plan, drift, costs, data };
         if let Some(path) = self.out.as_ref().filter(|_| !report.would_fail()) {
-            saved::save(path, target.basis.clone(), &plan)?;
+            deployment.save(path)?;
         }
         self.show(&report)
     }
@@ -84,26 +75,4 @@ impl Args {
             ExitCode::SUCCESS
         })
     }
-}
-
-/// A commit from before the project began has an empty plan.
-fn plan_at(global: &Global, reference: &str) -> miette::Result<Plan> {
-    let commit = Commit::open(&project::find(global)?, reference)?;
-    if !commit.has_project() {
-        return Ok(Plan::empty(""));
-    }
-    medal_compiler::compile_base(&commit, global.env.as_deref()).map_err(|found| {
-        let help = "compare with a commit that compiles, or with the lake by leaving out --base";
-        miette!(help = help, "at `{reference}`, {}", project::report(&found))
-    })
-}
-
-async fn preview(target: &Deployment, plan: &Plan, diff: &Diff) -> miette::Result<Preview> {
-    let built: BTreeSet<_> = diff.built().cloned().collect();
-    if built.is_empty() {
-        return Ok(Preview::default());
-    }
-    let personal = personal_columns(&[&target.deployed, plan]);
-    let building = target.lake.preview(plan, &built, &personal, chrono::Utc::now(), Arc::new(()));
-    load::unless_stopped(building).await?.into_diagnostic()
 }

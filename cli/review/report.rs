@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use indicatif::HumanCount;
+use medal::Cost;
 use medal_compiler::{Action, Change, ColumnChange, ColumnEdit, Diff, Edit, SqlEdit};
 use medal_plan::{Consumer, Plan, TableName};
 use medal_runtime::review::{Comparison, Preview};
@@ -23,13 +24,6 @@ pub struct Report<'a> {
     pub costs: BTreeMap<TableName, Cost>,
     /// How the rows move, if `--data` asked.
     pub data: Option<Preview>,
-}
-
-/// The size of a table's work, by the rows that the lake has now.
-#[derive(serde::Serialize)]
-pub struct Cost {
-    pub rows_read: usize,
-    pub rows_replaced: usize,
 }
 
 fn rows(number: usize) -> String {

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::Global;
 use crate::output::{count, print};
-use crate::project::{self, Folder};
+use crate::project;
 
 #[derive(clap::Args)]
 pub struct Validate {
@@ -28,11 +28,11 @@ enum Format {
 impl Validate {
     pub fn run(self, global: &Global) -> miette::Result<ExitCode> {
         let Compilation { project, diagnostics } =
-            medal_compiler::validate(&Folder::open(global)?, global.env.as_deref());
+            medal_compiler::validate(&project::open(global)?.files()?, global.env.as_deref());
         match self.format {
             Format::Text => {
-                let failure = project::report(&diagnostics);
-                let plan = &project.as_ref().ok_or(failure)?.plan;
+                let plan = &project.as_ref().ok_or_else(|| medal::Error::Invalid(diagnostics.clone()))?.plan;
+                project::report(&diagnostics);
                 let parts = [
                     (plan.sources.len(), "source"),
                     (plan.models.len(), "mapped table"),
@@ -52,7 +52,7 @@ impl Validate {
             }
             Format::Github => {
                 // GitHub finds an annotation's file from the root of the repository.
-                let folder = project::find(global)?;
+                let folder = project::open(global)?.dir().to_owned();
                 let prefix = folder.strip_prefix(project::repository(&folder)).unwrap_or(&folder);
                 print(diagnostics.iter().map(|finding| annotation(finding, prefix)).collect::<String>())?;
             }
@@ -87,7 +87,7 @@ fn annotation(finding: &Diagnostic, folder: &Path) -> String {
     let escaped = |text: &str| text.replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A");
     let file = folder.join(finding.path()).to_string_lossy().replace('\\', "/");
     let file = escaped(&file).replace(':', "%3A").replace(',', "%2C");
-    let place = match finding.range() {
+    let location = match finding.range() {
         Some((start, end)) if start.line == end.line => {
             format!(",line={},col={},endColumn={}", start.line, start.column, end.column)
         }
@@ -95,5 +95,5 @@ fn annotation(finding: &Diagnostic, folder: &Path) -> String {
         None => String::new(),
     };
     let text = finding.help.as_ref().map_or(finding.message.clone(), |help| format!("{}\n{help}", finding.message));
-    format!("::{} file={file}{place},title={}::{}\n", level(finding), finding.code, escaped(&text))
+    format!("::{} file={file}{location},title={}::{}\n", level(finding), finding.code, escaped(&text))
 }

@@ -10,7 +10,6 @@ use miette::{IntoDiagnostic, WrapErr, miette};
 use super::manifest::{self, SourceDraft};
 use super::samples;
 use crate::output::{note, print, write_file};
-use crate::project::Folder;
 use crate::{Global, project};
 
 /// A source's newest files are enough to show its types.
@@ -40,7 +39,7 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self, global: &Global) -> miette::Result<ExitCode> {
-        let root = project::find(global)?;
+        let root = project::open(global)?.dir().to_owned();
         let (manifests, files): (Vec<_>, Vec<_>) =
             self.paths.iter().partition(|path| path.extension().is_some_and(|extension| extension == "toml"));
         let drafts = match &self.connection {
@@ -97,7 +96,7 @@ fn write_source(global: &Global, root: &Path, draft: &SourceDraft) -> miette::Re
     let is_namesake = |other: &String| {
         other.starts_with("sources/") && other.to_lowercase().ends_with(&format!("/{}.toml", draft.name.to_lowercase()))
     };
-    match medal_compiler::ProjectFiles::paths(&Folder::open(global)?).into_iter().find(is_namesake) {
+    match medal_compiler::ProjectFiles::paths(&project::open(global)?.files()?).into_iter().find(is_namesake) {
         Some(taken) => {
             print(format_args!("kept {taken}, which is there already, and drafted nothing for {}\n", draft.what()))
         }
@@ -116,8 +115,8 @@ fn write_schema(global: &Global, root: &Path, path: &Path) -> miette::Result<()>
     let cannot_read = || format!("cannot read {}", path.display());
     let text = std::fs::read_to_string(path).into_diagnostic().wrap_err_with(cannot_read)?;
     let own = samples::from_project(root, &path.canonicalize().into_diagnostic().wrap_err_with(cannot_read)?);
-    let columns = medal_compiler::mapping_columns(&Folder::open(global)?, global.env.as_deref(), &own);
-    let schema = manifest::schema(&columns.map_err(|found| project::report(&found))?);
+    let columns = medal_compiler::mapping_columns(&project::open(global)?.files()?, global.env.as_deref(), &own);
+    let schema = manifest::schema(&columns.map_err(medal::Error::Invalid)?);
     match manifest::with_schema(&text, &schema) {
         Some(completed) => {
             write_file(path, completed).and_then(|()| print(format_args!("wrote the schema in {own}\n")))

@@ -46,7 +46,7 @@ pub struct Args {
 impl Args {
     pub fn run(self, global: &Global) -> miette::Result<()> {
         if self.github {
-            return add_workflows(&project::find(global)?);
+            return add_workflows(project::open(global)?.dir());
         }
         let folder: PathBuf = global.directory.iter().chain(&self.folder).collect();
         let whole = std::path::absolute(folder.join(".")).into_diagnostic()?;

@@ -101,8 +101,8 @@ pub fn with_schema(manifest: &str, schema: &str) -> Option<String> {
     let schema =
         if manifest.contains("\r\n") { format!("{schema}\n").replace('\n', "\r\n") } else { format!("{schema}\n") };
     // The header may also stand in a comment or a string, so each place is tried.
-    let places = manifest.match_indices("[mapping]").map(|(place, _)| manifest.split_at(place));
-    let tried = places.map(|(start, rest)| format!("{start}{schema}{rest}")).chain([format!("{manifest}\n{schema}")]);
+    let indices = manifest.match_indices("[mapping]").map(|(index, _)| manifest.split_at(index));
+    let tried = indices.map(|(start, rest)| format!("{start}{schema}{rest}")).chain([format!("{manifest}\n{schema}")]);
     tried
         .into_iter()
         .find(|text| parsed(text).is_some_and(|mut after| after.remove("schema").is_some() && after == before))

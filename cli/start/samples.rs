@@ -55,7 +55,7 @@ fn pattern(path: &str, time: &Regex) -> String {
     let literal = path.replace(['{', '}', '*', '$'], "?");
     let mut left = time.find_iter(&literal).count();
     let replace = |found: &Captures| {
-        let part = |place| found.get(place).map_or("", |part| part.as_str());
+        let part = |index| found.get(index).map_or("", |part| part.as_str());
         let clock =
             found.get(4).map_or(String::new(), |mark| format!("{}{{HH{}mm{}ss}}", mark.as_str(), part(5), part(6)));
         left -= 1;

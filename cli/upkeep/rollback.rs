@@ -2,9 +2,6 @@
 
 use std::process::ExitCode;
 
-use chrono::Utc;
-use miette::IntoDiagnostic;
-
 use crate::Global;
 use crate::load::{self, LogFormat, Writing};
 use crate::output::note;
@@ -23,7 +20,7 @@ pub struct Args {
 impl Args {
     pub async fn run(self, global: &Global) -> miette::Result<ExitCode> {
         let lake = load::open(global, &self.writing).await?;
-        let mut rollback = lake.rollback(self.run, Utc::now()).await.into_diagnostic()?;
+        let mut rollback = medal::requests::rollback(&lake, self.run).await?;
         rollback.request.aside = self.dry_run;
         let is_text = self.writing.log_format == LogFormat::Text;
         if is_text {

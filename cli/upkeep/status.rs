@@ -37,7 +37,7 @@ fn text(health: &Health) -> String {
     let header = ["table", "rows", "last load", "freshness", "held", "quarantined", "broken expectations"];
     // A quarantine table's rows are on its silver table's line.
     let tables = health.tables.iter().filter(|table| table.table.layer != Layer::Quarantine);
-    let mut text = load::table(header, tables.map(line), |place| [1, 4, 5].contains(&place));
+    let mut text = load::table(header, tables.map(line), |index| [1, 4, 5].contains(&index));
     text += &format!("\nThe latest run is {}, at {}.\n", health.run, health.at.naive_utc());
     for problem in &health.problems {
         let table = problem.table.as_ref().map_or(String::new(), |table| format!("{table}: "));

@@ -65,16 +65,16 @@ impl PhysicalExtensionCodec for Codec {
     }
 
     fn try_encode_udf(&self, function: &ScalarUDF, buffer: &mut Vec<u8>) -> Result<()> {
-        let sent = function.inner().downcast_ref::<SentFunction>().map(|sent| sent.place);
-        let place = sent.or_else(|| self.functions.iter().position(|known| **known == *function));
-        let place = place.ok_or_else(|| not_impl_datafusion_err!("executors lack the function {}", function.name()))?;
-        buffer.extend(place.to_string().bytes());
+        let sent = function.inner().downcast_ref::<SentFunction>().map(|sent| sent.index);
+        let index = sent.or_else(|| self.functions.iter().position(|known| **known == *function));
+        let index = index.ok_or_else(|| not_impl_datafusion_err!("executors lack the function {}", function.name()))?;
+        buffer.extend(index.to_string().bytes());
         Ok(())
     }
 
     fn try_decode_udf(&self, name: &str, buffer: &[u8]) -> Result<Arc<ScalarUDF>> {
-        let place = str::from_utf8(buffer).ok().and_then(|place| place.parse().ok());
-        let place = place.ok_or_else(|| internal_datafusion_err!("the function {name} was not sent by medal"))?;
-        Ok(Arc::new(SentFunction::new(name, place, self.host.clone()).into()))
+        let index = str::from_utf8(buffer).ok().and_then(|index| index.parse().ok());
+        let index = index.ok_or_else(|| internal_datafusion_err!("the function {name} was not sent by medal"))?;
+        Ok(Arc::new(SentFunction::new(name, index, self.host.clone()).into()))
     }
 }

@@ -16,16 +16,16 @@ use crate::host::Host;
 pub struct SentFunction {
     name: String,
     /// Among the job's functions.
-    pub place: usize,
+    pub index: usize,
     host: Option<Arc<Host>>,
     found: OnceLock<Arc<ScalarUDF>>,
     signature: Signature,
 }
 
 impl SentFunction {
-    pub fn new(name: &str, place: usize, host: Option<Arc<Host>>) -> Self {
+    pub fn new(name: &str, index: usize, host: Option<Arc<Host>>) -> Self {
         let signature = Signature::variadic_any(Volatility::Immutable);
-        Self { name: name.to_owned(), place, host, found: OnceLock::new(), signature }
+        Self { name: name.to_owned(), index, host, found: OnceLock::new(), signature }
     }
 
     fn find(&self, options: &ConfigOptions) -> Result<&Arc<ScalarUDF>> {
@@ -34,7 +34,7 @@ impl SentFunction {
         }
         let unknown = || internal_datafusion_err!("the function {} is not known here", self.name);
         let assignment = self.host.as_ref().ok_or_else(unknown)?.assignment(options).map_err(for_ballista)?;
-        let function = assignment.function(self.place).filter(|function| function.name() == self.name);
+        let function = assignment.function(self.index).filter(|function| function.name() == self.name);
         let function = Arc::clone(function.ok_or_else(unknown)?);
         Ok(self.found.get_or_init(|| function))
     }
@@ -42,7 +42,7 @@ impl SentFunction {
 
 impl PartialEq for SentFunction {
     fn eq(&self, other: &Self) -> bool {
-        self.place == other.place
+        self.index == other.index
     }
 }
 
@@ -50,7 +50,7 @@ impl Eq for SentFunction {}
 
 impl Hash for SentFunction {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        self.place.hash(state);
+        self.index.hash(state);
     }
 }
 

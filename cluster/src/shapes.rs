@@ -69,7 +69,7 @@ pub fn with_uniform_unions(plan: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn Execu
         let schema = node.schema();
         let names = schema.fields().iter().map(|field| field.name()).enumerate();
         let columns =
-            names.map(|(place, name)| (Arc::new(Column::new(name, place)) as Arc<dyn PhysicalExpr>, name.clone()));
+            names.map(|(index, name)| (Arc::new(Column::new(name, index)) as Arc<dyn PhysicalExpr>, name.clone()));
         Ok(Transformed::yes(Arc::new(ProjectionExec::try_new(columns, node)?) as _))
     });
     Ok(uniform?.data)

@@ -48,8 +48,8 @@ pub fn compile(files: &dyn ProjectFiles, environment: Option<&str>) -> Compilati
 pub fn validate(files: &dyn ProjectFiles, environment: Option<&str>) -> Compilation {
     let mut found = Vec::new();
     let project = parallel::with_deep_stacks(|| run_passes(files, environment, &mut found));
-    found.sort_by(|one, other| place(one).cmp(&place(other)));
-    found.dedup_by(|one, other| place(one) == place(other));
+    found.sort_by(|one, other| sort_key(one).cmp(&sort_key(other)));
+    found.dedup_by(|one, other| sort_key(one) == sort_key(other));
     let is_valid = found.iter().all(|finding| finding.severity == Severity::Warning);
     Compilation { project: project.filter(|_| is_valid), diagnostics: found }
 }
@@ -64,7 +64,7 @@ pub fn compile_base(files: &dyn ProjectFiles, environment: Option<&str>) -> Resu
     project.filter(|_| found.is_empty()).map(|project| project.plan).ok_or(found)
 }
 
-fn place(finding: &Diagnostic) -> (&str, Option<usize>, Code, &str) {
+fn sort_key(finding: &Diagnostic) -> (&str, Option<usize>, Code, &str) {
     (finding.path(), finding.span.as_ref().map(|span| span.start), finding.code, &finding.message)
 }
 

@@ -192,8 +192,8 @@ impl miette::Diagnostic for Diagnostic {
         let Some((start, _)) = self.range().filter(|_| !self.is_quotable()) else {
             return self.help.as_ref().map(|help| Box::new(help) as _);
         };
-        let place = format!("it is at {}:{}:{}", self.path(), start.line, start.column);
-        Some(Box::new(self.help.as_ref().map_or(place.clone(), |help| format!("{help}\n{place}"))))
+        let location = format!("it is at {}:{}:{}", self.path(), start.line, start.column);
+        Some(Box::new(self.help.as_ref().map_or(location.clone(), |help| format!("{help}\n{location}"))))
     }
 
     fn source_code(&self) -> Option<&dyn miette::SourceCode> {

@@ -8,7 +8,7 @@ use petgraph::Direction;
 use petgraph::algo::{astar, kosaraju_scc};
 use petgraph::graph::{DiGraph, NodeIndex};
 
-/// Takes each table with those it depends on. Gives their places in order of building, ties going to the earlier, or
+/// Takes each table with those it depends on. Gives their indices in order of building, ties going to the earlier, or
 /// else one cycle from each knot, as places that each depend on the next.
 pub fn order(tables: &[(&TableName, Vec<TableName>)]) -> Result<Vec<usize>, Vec<Vec<usize>>> {
     let mut graph = DiGraph::<(), ()>::new();

@@ -93,8 +93,8 @@ pub fn pieces(sql: &str) -> Vec<Piece> {
 pub fn words(sql: &str) -> Vec<Word<'_>> {
     let tokens = Tokenizer::new(&DatabricksDialect {}, sql).tokenize_with_location().unwrap_or_default();
     let (mut letters, mut line, mut column) = (sql.char_indices().peekable(), 1, 1);
-    let mut offset_of = |place: sqlparser::tokenizer::Location| {
-        while (line, column) < (place.line, place.column)
+    let mut offset_of = |location: sqlparser::tokenizer::Location| {
+        while (line, column) < (location.line, location.column)
             && let Some((_, letter)) = letters.next()
         {
             (line, column) = if letter == '\n' { (line + 1, 1) } else { (line, column + 1) };

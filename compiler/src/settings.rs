@@ -119,30 +119,30 @@ impl Environments<'_> {
         let own = self.section(name).map(|section| (section, self.root.get("env").get(name.unwrap_or_default())));
         let own_lake = own.and_then(|(section, at)| Some((section.lake.as_deref()?, at)));
         let (lake, at) = own_lake.unwrap_or((self.manifest.lake.as_deref().unwrap_or("lake"), self.root));
-        let mut place = |text: &str, at: At| {
+        let mut location = |text: &str, at: At| {
             if text.trim().is_empty() {
                 found.push(at.invalid("this location is empty", "write a path from the project, or a URL"));
             }
             variables.expand(at, text, found)
         };
-        let lake = place(lake, at.get("lake"));
+        let lake = location(lake, at.get("lake"));
         // An environment with a lake of its own must not write into the layers of the default one.
         let inherited = own_lake.is_none().then_some((&self.manifest.layers, self.root));
         let mut layers = BTreeMap::new();
         for (section, at) in inherited.into_iter().chain(own.map(|(section, at)| (&section.layers, at))) {
-            for (layer, text) in places(section) {
-                layers.insert(layer, place(text, at.get("layers").get(layer.as_str())));
+            for (layer, text) in locations(section) {
+                layers.insert(layer, location(text, at.get("layers").get(layer.as_str())));
             }
         }
         Storage { lake, layers }
     }
 }
 
-fn places(layers: &LayersSection) -> impl Iterator<Item = (Layer, &str)> {
+fn locations(layers: &LayersSection) -> impl Iterator<Item = (Layer, &str)> {
     let LayersSection { bronze, quarantine, silver, gold } = layers;
     [(Layer::Bronze, bronze), (Layer::Quarantine, quarantine), (Layer::Silver, silver), (Layer::Gold, gold)]
         .into_iter()
-        .filter_map(|(layer, place)| Some((layer, place.as_deref()?)))
+        .filter_map(|(layer, location)| Some((layer, location.as_deref()?)))
 }
 
 /// The values of `${name}`.

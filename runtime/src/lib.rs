@@ -23,35 +23,52 @@
 //! # Ok::<(), medal_runtime::Error>(()) }).unwrap();
 //! ```
 
-mod catalog;
-pub mod cluster;
-pub mod draft;
-mod engine;
-mod error;
-pub mod extract;
-mod gold;
+mod change_data;
 mod lake;
-mod memory;
+mod load_log;
 mod options;
+mod publisher;
 mod query;
-pub mod read;
+mod report;
+mod request;
 pub mod review;
 mod run;
-mod silver;
-mod source;
-mod store;
-mod table;
-mod time;
+mod session;
 pub mod upkeep;
 mod verify;
-mod warning;
 
-pub use error::{Error, Result};
 pub use lake::Lake;
-pub use options::{Location, Options, StoreWrapper};
+pub use medal_common::{Counts, Error, Result, StoreError, Warning};
+pub use medal_lake::Location;
+pub use medal_steps::{Arrival, Contents, Progress, Status, StepReport, Verdict};
+pub use medal_store::StoreWrapper;
+pub use options::Options;
+pub use publisher::{EndedRun, Publisher};
 pub use query::Answer;
-pub use run::{Counts, Progress, Report, Request, Staged, Status, StepReport};
-pub use source::{Arrival, Contents, Verdict};
-pub use store::StoreError;
+pub use report::Report;
+pub use request::Request;
+pub use run::{Finished, Staged};
 pub use verify::{Breach, BreachKind, Verification};
-pub use warning::Warning;
+
+/// What a cluster has to provide, and what its executors run.
+pub mod cluster {
+    pub use medal_sql::BarrierExec;
+    pub use medal_steps::{Assignment, Cluster, ClusterWork, Fault, Outcome, Reply, Submission, Worker};
+}
+
+/// What sample files or a database show of a source, from which a manifest can be drafted.
+pub mod draft {
+    pub use medal_connect::database_tables;
+    pub use medal_read::{Draft, DraftColumn, Sample};
+}
+
+/// Pulls what is new from a database or a Kafka topic into a local file.
+pub mod extract {
+    pub use medal_common::ExtractError;
+    pub use medal_connect::{Pulled, pull, pull_and_warn, resolve_secrets};
+}
+
+/// Turns one landed file into typed records and rejects.
+pub mod read {
+    pub use medal_read::*;
+}

@@ -1,30 +1,14 @@
-//! What the caller decides: where the lake is, and what a run may use.
+//! What a run may use, and whom it tells.
 
-use std::collections::BTreeMap;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use medal_plan::Layer;
-use object_store::ObjectStore;
+use medal_steps::Cluster;
+use medal_store::StoreWrapper;
+use medal_table::EngineSettings;
 use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 
-use crate::cluster::Cluster;
-
-#[derive(Clone, Debug, Default)]
-pub struct Location {
-    /// A URL, or a path from `project_dir`.
-    pub lake: String,
-    /// Layers that live apart from the lake. Each holds its tables' folders directly.
-    pub layers: BTreeMap<Layer, String>,
-    /// The lake that lends every table which this one's plan has not changed. It is never written.
-    pub upstream: Option<Box<Location>>,
-    /// Where relative paths start, those of landing files too.
-    pub project_dir: PathBuf,
-}
-
-/// Puts something between medal and every store that it opens, such as a fault injector.
-pub type StoreWrapper = Arc<dyn Fn(Arc<dyn ObjectStore>) -> Arc<dyn ObjectStore> + Send + Sync>;
+use crate::publisher::Publisher;
 
 #[derive(Clone)]
 #[non_exhaustive]
@@ -45,6 +29,8 @@ pub struct Options {
     pub wrap_store: Option<StoreWrapper>,
     /// Where heavy steps run. By default, here.
     pub cluster: Option<Arc<dyn Cluster>>,
+    /// Each hears of every run that ends, in this order.
+    pub publishers: Vec<Arc<dyn Publisher>>,
 }
 
 impl Default for Options {
@@ -63,6 +49,15 @@ impl Default for Options {
             sort_merge_joins: false,
             wrap_store: None,
             cluster: None,
+            publishers: Vec::new(),
         }
+    }
+}
+
+impl From<&Options> for EngineSettings {
+    fn from(
+        &Options { threads, memory_limit, batch_rows, file_rows, change_bytes, sort_merge_joins, .. }: &Options,
+    ) -> Self {
+        Self { threads, memory_limit, batch_rows, file_rows, change_bytes, sort_merge_joins }
     }
 }

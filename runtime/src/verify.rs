@@ -3,12 +3,15 @@
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
+use medal_common::{Result, Warning};
 use medal_plan::{Layer, TableName, system};
+use medal_steps::{Arrival, DAMAGED_RAW_FILE, Progress, Status, TableView};
+use medal_table::{Digest, Snapshot, show};
 
-use crate::run::{Progress, Request, Run, Status};
-use crate::source::DAMAGED_RAW_FILE;
-use crate::table::{Digest, Snapshot, show};
-use crate::{Arrival, Lake, Result, Warning};
+use crate::load_log;
+use crate::request::Request;
+use crate::run::{Run, stage};
+use crate::session::Session;
 
 /// Of each table, on each side.
 const SHOWN_ROWS: usize = 1000;
@@ -40,62 +43,63 @@ pub struct Verification {
     pub breaches: Vec<Breach>,
 }
 
-impl Lake {
-    /// Writes nothing to the lake.
-    pub async fn verify(&self, clock: DateTime<Utc>, progress: Arc<dyn Progress>) -> Result<Verification> {
-        let plan = self.required_plan().await?;
-        let request = Request {
-            land: false,
-            aside: true,
-            keep_verdicts: true,
-            second_opinion: true,
-            rebuild: plan.tables().collect(),
-            ..Request::new("verify", clock)
+pub(crate) async fn verify(
+    session: &Session,
+    clock: DateTime<Utc>,
+    progress: Arc<dyn Progress>,
+) -> Result<Verification> {
+    let plan = session.lake.required_plan().await?;
+    let request = Request {
+        land: false,
+        aside: true,
+        keep_verdicts: true,
+        second_opinion: true,
+        rebuild: plan.tables().collect(),
+        ..Request::new("verify", clock)
+    };
+    let staged = stage(session, request, progress).await?;
+    let (run, mut verification) = (&staged.run, Verification::default());
+    let latest_load = staged.arrivals.iter().filter(|arrival| arrival.is_accepted()).flat_map(Arrival::moments).max();
+    for table in plan.tables().filter(|table| !run.tables.borrowed.tables.contains(table)) {
+        let step = staged.report().steps.iter().find(|step| step.table == table && step.status != Status::Done);
+        if is_behind(run, &table, &verification.behind, latest_load) {
+            verification.behind.push(table);
+            continue;
+        }
+        let kind = match step {
+            Some(step) => Some(BreachKind::Failed(step.how.clone().unwrap_or_default())),
+            None => compare(run, &table).await.unwrap_or_else(|error| Some(BreachKind::Failed(error.to_string()))),
         };
-        let staged = self.stage(request, progress).await?;
-        let (run, mut verification) = (&staged.run, Verification::default());
-        let latest_load =
-            staged.arrivals.iter().filter(|arrival| arrival.is_accepted()).flat_map(Arrival::moments).max();
-        for table in plan.tables().filter(|table| !run.borrowed.tables.contains(table)) {
-            let step = staged.report().steps.iter().find(|step| step.table == table && step.status != Status::Done);
-            if is_behind(run, &table, &verification.behind, latest_load) {
-                verification.behind.push(table);
-                continue;
-            }
-            let kind = match step {
-                Some(step) => Some(BreachKind::Failed(step.how.clone().unwrap_or_default())),
-                None => compare(run, &table).await.unwrap_or_else(|error| Some(BreachKind::Failed(error.to_string()))),
-            };
-            verification.breaches.extend(kind.map(|kind| Breach { table: table.clone(), kind }));
-            verification.checked.push(table);
-        }
-        for step in &staged.report().steps {
-            let damaged = step.warning_details.iter().filter(|warning| warning.code == DAMAGED_RAW_FILE);
-            let breach = |warning: &Warning| Breach {
-                table: step.table.clone(),
-                kind: BreachKind::RawFile(warning.to_string()),
-            };
-            verification.breaches.extend(damaged.map(breach));
-        }
-        let logged: std::collections::HashMap<i64, u64> =
-            run.lake.arrivals().await?.iter().map(|arrival| (arrival.id, arrival.rows + arrival.rejected)).collect();
-        for arrival in &staged.arrivals {
-            let found = arrival.rows + arrival.rejected;
-            if let Some(logged) = logged.get(&arrival.id).filter(|logged| **logged != found) {
-                let kind = BreachKind::Records { path: arrival.path.clone(), logged: *logged, found };
-                verification.breaches.push(Breach { table: TableName::new(Layer::Bronze, &arrival.source), kind });
-            }
-        }
-        Ok(verification)
+        verification.breaches.extend(kind.map(|kind| Breach { table: table.clone(), kind }));
+        verification.checked.push(table);
     }
+    for step in &staged.report().steps {
+        let damaged = step.warning_details.iter().filter(|warning| warning.code == DAMAGED_RAW_FILE);
+        let breach =
+            |warning: &Warning| Breach { table: step.table.clone(), kind: BreachKind::RawFile(warning.to_string()) };
+        verification.breaches.extend(damaged.map(breach));
+    }
+    let logged: std::collections::HashMap<i64, u64> = load_log::arrivals(run.lake())
+        .await?
+        .iter()
+        .map(|arrival| (arrival.id, arrival.rows + arrival.rejected))
+        .collect();
+    for arrival in &staged.arrivals {
+        let found = arrival.rows + arrival.rejected;
+        if let Some(logged) = logged.get(&arrival.id).filter(|logged| **logged != found) {
+            let kind = BreachKind::Records { path: arrival.path.clone(), logged: *logged, found };
+            verification.breaches.push(Breach { table: TableName::new(Layer::Bronze, &arrival.source), kind });
+        }
+    }
+    Ok(verification)
 }
 
 fn is_behind(run: &Run, table: &TableName, behind: &[TableName], latest_load: Option<i64>) -> bool {
-    let Some(cursor) = run.lake.state(table).map(|state| &state.cursor) else { return true };
+    let Some(cursor) = run.lake().state(table).map(|state| &state.cursor) else { return true };
     let Some(model) = run.catalog.model(table) else { return false };
     let revision =
-        |input| run.lake.state(input).or_else(|| run.lake.upstream()?.state(input)).map(|state| &state.revision);
-    let rebuilt = run.staged.lock().get(table).map(|staged| staged.cursor.clone());
+        |input| run.lake().state(input).or_else(|| run.lake().upstream()?.state(input)).map(|state| &state.revision);
+    let rebuilt = run.tables.staged(table).map(|staged| staged.cursor);
     let other_time = rebuilt.map_or(cursor.now < latest_load, |rebuilt| {
         (&rebuilt.fingerprint, rebuilt.now, &rebuilt.loads) != (&cursor.fingerprint, cursor.now, &cursor.loads)
     });
@@ -105,8 +109,8 @@ fn is_behind(run: &Run, table: &TableName, behind: &[TableName], latest_load: Op
 }
 
 async fn compare(run: &Run, table: &TableName) -> Result<Option<BreachKind>> {
-    let (engine, rebuilt) = (&run.lake.engine, run.current(table).await?);
-    let (schema, stored) = (rebuilt.visible_schema(), run.lake.snapshot(table).await?);
+    let (engine, rebuilt) = (&run.session.engine, run.tables.current(table).await?);
+    let (schema, stored) = (rebuilt.visible_schema(), run.lake().snapshot(table).await?);
     let columns = |table: &Snapshot| {
         table
             .schema
@@ -124,7 +128,7 @@ async fn compare(run: &Run, table: &TableName) -> Result<Option<BreachKind>> {
         ))));
     }
     // An earlier release left the server out of a position, which changes no row.
-    let is_outdated = run.lake.state(table).is_some_and(|state| state.cursor.is_outdated());
+    let is_outdated = run.lake().state(table).is_some_and(|state| state.cursor.is_outdated());
     let names = schema.fields().iter().map(|field| field.name().clone());
     let digest = Digest::new(&[], &names.filter(|name| !is_outdated || name != system::POSITION).collect::<Vec<_>>());
     let (found, right) = tokio::try_join!(digest.of_table(engine, &stored), digest.of_table(engine, &rebuilt))?;

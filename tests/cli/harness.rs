@@ -22,6 +22,9 @@ amount = "decimal(9,2)"
 key = ["id"]
 "#;
 
+/// The rows are right after a fall back to full evaluation, so only this tells a test that a shortcut is broken.
+pub const FELL_BACK: &str = "fell back to a full evaluation";
+
 pub struct Project(TempDir);
 
 pub struct Outcome {
@@ -89,7 +92,7 @@ impl Project {
         Outcome::of(self.command().args(arguments))
     }
 
-    /// Runs words separated by spaces, and requires success.
+    /// Runs words separated by spaces, and requires success with no fall back.
     #[track_caller]
     pub fn run(&self, words: &str) -> Outcome {
         self.exits(0, words)
@@ -99,6 +102,7 @@ impl Project {
     pub fn exits(&self, code: i32, words: &str) -> Outcome {
         let outcome = self.medal(&words.split(' ').collect::<Vec<_>>());
         assert_eq!(outcome.code, code, "medal {words}\n{}{}", outcome.stdout, outcome.stderr);
+        outcome.omits(FELL_BACK);
         outcome
     }
 

@@ -10,4 +10,5 @@ mod publish;
 mod review;
 mod sources;
 mod start;
+mod structure;
 mod upkeep;

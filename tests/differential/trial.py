@@ -70,6 +70,9 @@ def check_outcome(done, code):
         table = failed[1] if failed else next(iter(re.findall(r"gold/(m\d+)\.toml", said)), None)
         errors = said[said.find("error") :] if "error" in said else said
         raise Fault("failure", errors[:1500], table and f"gold.{table.removeprefix('gold.')}")
+    fell_back = re.search(r'(gold\.m\d+)(?:: |(?:(?!"table").)*)it fell back to a full evaluation.*', said)
+    if fell_back:
+        raise Fault("fall back", fell_back[0][-1500:], fell_back[1])
 
 
 def way_of(how):

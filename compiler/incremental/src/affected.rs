@@ -128,7 +128,7 @@ fn only_gains_rows(node: &LogicalPlan) -> bool {
 }
 
 fn values_of(rows: LogicalPlan, parts: &[Expr]) -> Result<LogicalPlan> {
-    let named = parts.iter().enumerate().map(|(place, part)| part.clone().alias(format!("_medal_value_{place}")));
+    let named = parts.iter().enumerate().map(|(index, part)| part.clone().alias(format!("_medal_value_{index}")));
     LogicalPlanBuilder::from(rows).project(named)?.build()
 }
 

@@ -17,6 +17,8 @@ mod mapping;
 mod normalise;
 mod route;
 mod slice;
+#[cfg(test)]
+mod tests;
 mod timeline;
 mod totals;
 

@@ -12,7 +12,7 @@ use medal_sql::Query;
 
 use crate::affected::{Changes, affected};
 use crate::normalise::{Facts, normalise, reads_time, table_reads};
-use crate::slice::{Choice, Ingredients, Telling, choose, expose};
+use crate::slice::{Choice, Ingredients, Injective, choose, expose};
 use crate::timeline::Timeline;
 use crate::{Slice, TableFacts, Tables, route, timeline, totals};
 
@@ -55,7 +55,7 @@ impl Mapping {
         let carried =
             if choice.is_some() && may_keep_totals(model, &plan, facts)? { totals::carry(&plan)? } else { None };
         let (plan, totals) = carried.unwrap_or((plan, 0));
-        let hidden = hidden.chain((0..totals).map(|place| named(&totals::total_name(place))));
+        let hidden = hidden.chain((0..totals).map(|index| named(&totals::total_name(index))));
         let plan = LogicalPlanBuilder::from(plan)
             .project(model.columns.iter().map(|column| named(&column.name)).chain(hidden))?
             .build()?;
@@ -127,7 +127,6 @@ impl Mapping {
 
     /// The fastest sound way to keep `model` up to date.
     pub fn refresh(&self, model: &Model) -> Refresh {
-        let remembers = matches!(model.write, Write::Insert | Write::Type2 { .. });
         let (strategy, reason) = match &self.slice {
             _ if matches!(model.write, Write::Snapshot { .. }) => {
                 (Strategy::ByPeriod, "a period changes only when its past is repaired".into())
@@ -137,7 +136,7 @@ impl Mapping {
             }
             _ if self.reads.is_empty() => (Strategy::Full, "it reads no table".into()),
             None => (Strategy::Full, "no column of its key can be traced to a table that it reads".into()),
-            Some(slice) if remembers && !slice.follows_key => (
+            Some(slice) if model.keeps_key_history() && !slice.follows_key => (
                 Strategy::Full,
                 "one key can be made from different values, and its history must be kept together".into(),
             ),
@@ -165,8 +164,8 @@ fn may_keep_totals(model: &Model, plan: &LogicalPlan, facts: Facts) -> Result<bo
 
 fn declared_columns(model: &Model, query: &Query) -> Result<LogicalPlan> {
     let assign = |column: &medal_plan::ModelColumn| {
-        let place = query.names.iter().position(|name| name.to_lowercase() == column.name.to_lowercase())?;
-        let (table, field) = query.plan.schema().qualified_field(place);
+        let index = query.names.iter().position(|name| name.to_lowercase() == column.name.to_lowercase())?;
+        let (table, field) = query.plan.schema().qualified_field(index);
         let declared = medal_sql::parse_type(&column.data_type).ok()?;
         Some(
             medal_sql::store_assignment(Expr::Column(Column::from((table, field))), field.data_type(), &declared)?
@@ -197,12 +196,12 @@ fn sliced(
             let (widened, mut ingredients) = expose(plan, &column, &mut serial)?;
             // Null becomes the unknown key there, so the stored key no longer tells what it was made from.
             if model.column(&column.name).is_some_and(|column| column.references.is_some()) {
-                ingredients.telling = Telling::No;
+                ingredients.injective = Injective::No;
             }
             plan = widened;
             keys.push(ingredients);
         } else {
-            keys.push(Ingredients { columns: vec![column], telling: Telling::Yes });
+            keys.push(Ingredients { columns: vec![column], injective: Injective::Yes });
         }
     }
     let plan = normalise(plan, facts)?;

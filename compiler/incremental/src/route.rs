@@ -18,42 +18,42 @@ const MOST_PARTS: usize = 10_000;
 pub(crate) fn descend(node: &LogicalPlan, parts: &[Expr]) -> Option<Vec<Option<Vec<Expr>>>> {
     let output = node.schema();
     let single = |origin: &dyn Fn(usize) -> Option<Expr>| Some(vec![Some(substitute(parts, output, origin)?)]);
-    let same_place =
-        |input: &LogicalPlan, place: usize| Some(Expr::Column(Column::from(input.schema().iter().nth(place)?)));
+    let same_column =
+        |input: &LogicalPlan, index: usize| Some(Expr::Column(Column::from(input.schema().iter().nth(index)?)));
     match node {
         LogicalPlan::Projection(projection) => {
-            single(&|place| Some(projection.expr[place].clone().unalias_nested().data))
+            single(&|index| Some(projection.expr[index].clone().unalias_nested().data))
         }
         LogicalPlan::Filter(Filter { input, .. }) | LogicalPlan::Distinct(Distinct::All(input)) => {
-            single(&|place| same_place(input, place))
+            single(&|index| same_column(input, index))
         }
-        LogicalPlan::SubqueryAlias(alias) => single(&|place| same_place(&alias.input, place)),
-        LogicalPlan::Sort(sort) if sort.fetch.is_none() => single(&|place| same_place(&sort.input, place)),
+        LogicalPlan::SubqueryAlias(alias) => single(&|index| same_column(&alias.input, index)),
+        LogicalPlan::Sort(sort) if sort.fetch.is_none() => single(&|index| same_column(&sort.input, index)),
         LogicalPlan::Aggregate(aggregate)
             if !aggregate.group_expr.is_empty()
                 && !aggregate.group_expr.iter().any(|group| matches!(group, Expr::GroupingSet(_))) =>
         {
-            single(&|place| Some(aggregate.group_expr.get(place)?.clone().unalias_nested().data))
+            single(&|index| Some(aggregate.group_expr.get(index)?.clone().unalias_nested().data))
         }
-        LogicalPlan::Window(window) => single(&|place| {
+        LogicalPlan::Window(window) => single(&|index| {
             let partitions = |column: &Expr| {
                 window.window_expr.iter().all(|call| match call.clone().unalias() {
                     Expr::WindowFunction(call) => call.params.partition_by.contains(column),
                     _ => false,
                 })
             };
-            same_place(&window.input, place).filter(partitions)
+            same_column(&window.input, index).filter(partitions)
         }),
-        LogicalPlan::Unnest(unnest) => single(&|place| {
-            let from = *unnest.dependency_indices.get(place)?;
+        LogicalPlan::Unnest(unnest) => single(&|index| {
+            let from = *unnest.dependency_indices.get(index)?;
             let exploded = unnest.list_type_columns.iter().any(|(list, _)| *list == from)
                 || unnest.struct_type_columns.contains(&from);
-            same_place(&unnest.input, from).filter(|_| !exploded)
+            same_column(&unnest.input, from).filter(|_| !exploded)
         }),
         LogicalPlan::Union(union) => union
             .inputs
             .iter()
-            .map(|input| substitute(parts, output, &|place| same_place(input, place)).map(Some))
+            .map(|input| substitute(parts, output, &|index| same_column(input, index)).map(Some))
             .collect(),
         LogicalPlan::Join(join) => through_join(join, parts),
         _ => None,

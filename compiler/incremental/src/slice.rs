@@ -30,9 +30,9 @@ pub struct Slice {
     pub leading: Vec<(TableName, String)>,
 }
 
-/// Whether an expression's value tells the values of the columns from which it is made.
+/// Whether different values of the columns from which an expression is made always give it different values.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Telling {
+pub(crate) enum Injective {
     No,
     UnlessNull,
     Yes,
@@ -41,20 +41,20 @@ pub(crate) enum Telling {
 /// A key column's ingredients, as output columns.
 pub(crate) struct Ingredients {
     pub columns: Vec<Column>,
-    pub telling: Telling,
+    pub injective: Injective,
 }
 
 /// Widens the plan so that its output also has the columns from which `column` is made.
 pub(crate) fn expose(node: LogicalPlan, column: &Column, serial: &mut usize) -> Result<(LogicalPlan, Ingredients)> {
-    let itself = |node| Ok((node, Ingredients { columns: vec![column.clone()], telling: Telling::Yes }));
-    let place = node.schema().index_of_column(column)?;
+    let itself = |node| Ok((node, Ingredients { columns: vec![column.clone()], injective: Injective::Yes }));
+    let index = node.schema().index_of_column(column)?;
     match node {
         LogicalPlan::Projection(Projection { mut expr, input, .. }) => {
-            let mut made = Ingredients { columns: Vec::new(), telling: telling(&expr[place], input.schema()) };
+            let mut made = Ingredients { columns: Vec::new(), injective: injective(&expr[index], input.schema()) };
             let mut input = Arc::unwrap_or_clone(input);
-            for part in columns_in(&expr[place])? {
+            for part in columns_in(&expr[index])? {
                 let (widened, inner) = expose(input, &part, serial)?;
-                (input, made.telling) = (widened, made.telling.min(inner.telling));
+                (input, made.injective) = (widened, made.injective.min(inner.injective));
                 for ingredient in inner.columns {
                     *serial += 1;
                     expr.push(Expr::Column(ingredient).alias(format!("_medal_part_{serial}")));
@@ -64,15 +64,16 @@ pub(crate) fn expose(node: LogicalPlan, column: &Column, serial: &mut usize) -> 
             Ok((LogicalPlan::Projection(Projection::try_new(expr, Arc::new(input))?), made))
         }
         LogicalPlan::SubqueryAlias(alias) => {
-            let inner = Column::from(alias.input.schema().qualified_field(place));
+            let inner = Column::from(alias.input.schema().qualified_field(index));
             let (input, mut made) = expose(Arc::unwrap_or_clone(alias.input), &inner, serial)?;
-            let places: Vec<usize> =
+            let indices: Vec<usize> =
                 made.columns.iter().map(|column| input.schema().index_of_column(column)).try_collect()?;
             let node = LogicalPlan::SubqueryAlias(datafusion::logical_expr::SubqueryAlias::try_new(
                 Arc::new(input),
                 alias.alias,
             )?);
-            made.columns = places.into_iter().map(|place| Column::from(node.schema().qualified_field(place))).collect();
+            made.columns =
+                indices.into_iter().map(|index| Column::from(node.schema().qualified_field(index))).collect();
             Ok((node, made))
         }
         LogicalPlan::Filter(_) | LogicalPlan::Sort(_) | LogicalPlan::Join(_) | LogicalPlan::Window(_) => {
@@ -103,25 +104,25 @@ fn columns_in(expression: &Expr) -> Result<Vec<Column>> {
     Ok(columns.into_iter().unique().collect())
 }
 
-fn telling(expression: &Expr, schema: &DFSchema) -> Telling {
+fn injective(expression: &Expr, schema: &DFSchema) -> Injective {
     let type_of = |expression: &Expr| expression.get_type(schema).unwrap_or(DataType::Null);
     let converts = |from: &Expr| {
         let (before, after) = (type_of(from), type_of(expression));
         let spelled = is_plain(&before) && matches!(after, DataType::Utf8 | DataType::Binary);
         if before == after || spelled || before.is_integer() && after.is_integer() {
-            telling(from, schema)
+            injective(from, schema)
         } else {
-            Telling::No
+            Injective::No
         }
     };
     let is_literal = |expression: &Expr| matches!(expression, Expr::Literal(..));
     match expression {
-        Expr::Column(_) | Expr::Literal(..) => Telling::Yes,
-        Expr::Alias(alias) => telling(&alias.expr, schema),
+        Expr::Column(_) | Expr::Literal(..) => Injective::Yes,
+        Expr::Alias(alias) => injective(&alias.expr, schema),
         Expr::Cast(cast) => converts(&cast.expr),
         Expr::ScalarFunction(call) => match (call.name(), call.args.as_slice()) {
             ("cast", [from, rest @ ..]) if rest.iter().all(is_literal) => converts(from),
-            ("sha2" | "sha1" | "md5", [from, rest @ ..]) if rest.iter().all(is_literal) => telling(from, schema),
+            ("sha2" | "sha1" | "md5", [from, rest @ ..]) if rest.iter().all(is_literal) => injective(from, schema),
             ("concat_ws", [Expr::Literal(ScalarValue::Utf8(Some(separator)), _), parts @ ..]) => {
                 // Only text can hold the separator, and one such part can still be told from its neighbours.
                 let types: Vec<DataType> =
@@ -131,12 +132,12 @@ fn telling(expression: &Expr, schema: &DFSchema) -> Telling {
                 let distinct = separates
                     && types.iter().all(is_plain)
                     && types.iter().filter(|part| **part == DataType::Utf8).count() < 2;
-                let parts = parts.iter().map(|part| telling(part, schema));
-                parts.fold(if distinct { Telling::UnlessNull } else { Telling::No }, Telling::min)
+                let parts = parts.iter().map(|part| injective(part, schema));
+                parts.fold(if distinct { Injective::UnlessNull } else { Injective::No }, Injective::min)
             }
-            _ => Telling::No,
+            _ => Injective::No,
         },
-        _ => Telling::No,
+        _ => Injective::No,
     }
 }
 
@@ -213,12 +214,12 @@ pub(crate) fn choose(plan: &LogicalPlan, keys: &[Ingredients], keyed: bool, fact
         !reached.is_empty() && reached.iter().all(promised) && !has_full_join(plan)
     };
     let tells = |key: &Ingredients| {
-        key.telling == Telling::Yes || key.telling == Telling::UnlessNull && key.columns.iter().all(never_null)
+        key.injective == Injective::Yes || key.injective == Injective::UnlessNull && key.columns.iter().all(never_null)
     };
     let plain_leader = |reached: &Reached| Some((table_of(reached.scan)?, reached.parts[0].try_as_col()?.name.clone()));
     let origin = |part: &Expr| part.column_refs().iter().map(|column| column.name.clone()).sorted().join(" and ");
     let slice = Slice {
-        columns: (0..columns.len()).map(|place| format!("_medal_slice_{place}")).collect(),
+        columns: (0..columns.len()).map(|index| format!("_medal_slice_{index}")).collect(),
         origins: reached[0].parts.iter().map(origin).collect(),
         follows_key: keyed
             && keys.iter().all(|key| tells(key) || !key.columns.iter().any(|column| columns.contains(&column))),

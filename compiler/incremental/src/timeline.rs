@@ -138,7 +138,7 @@ impl Timeline<'_> {
     fn with_gaps(&mut self, rows: LogicalPlan, keys: Vec<Expr>) -> Result<(LogicalPlan, Vec<Expr>)> {
         let (own, from, to) = parts(&rows);
         let key_names: Vec<String> =
-            (0..keys.len()).map(|place| format!("_medal_key_{}_{place}", self.spans)).collect();
+            (0..keys.len()).map(|index| format!("_medal_key_{}_{index}", self.spans)).collect();
         let named = |name: &str| Expr::Column(Column::new_unqualified(name));
         let key_columns: Vec<Expr> = key_names.iter().map(|name| named(name)).collect();
         let keyed = own.iter().cloned().chain(keys.into_iter().zip(&key_names).map(|(key, name)| key.alias(name)));
@@ -182,7 +182,7 @@ impl Timeline<'_> {
 fn union(inputs: Vec<LogicalPlan>) -> Result<LogicalPlan> {
     let numbered = |input: LogicalPlan| {
         let values =
-            columns(input.schema()).into_iter().enumerate().map(|(place, value)| value.alias(format!("u{place}")));
+            columns(input.schema()).into_iter().enumerate().map(|(index, value)| value.alias(format!("u{index}")));
         LogicalPlanBuilder::from(input).project(values)?.build().map(Arc::new)
     };
     Ok(LogicalPlan::Union(datafusion::logical_expr::Union::try_new_with_loose_types(

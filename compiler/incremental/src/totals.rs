@@ -21,12 +21,12 @@ use crate::bind::table_of;
 use crate::slice::is_plain;
 use crate::{Tables, bind};
 
-pub(crate) fn total_name(place: usize) -> String {
-    format!("_medal_total_{place}")
+pub(crate) fn total_name(index: usize) -> String {
+    format!("_medal_total_{index}")
 }
 
-fn total(place: usize) -> Expr {
-    Expr::Column(Column::new_unqualified(total_name(place)))
+fn total(index: usize) -> Expr {
+    Expr::Column(Column::new_unqualified(total_name(index)))
 }
 
 fn call_in(expression: &Expr) -> Option<&AggregateFunction> {
@@ -73,7 +73,7 @@ pub(crate) fn carry(plan: &LogicalPlan) -> Result<Option<(LogicalPlan, usize)>> 
     let terms = terms
         .map(|call| Expr::AggregateFunction(AggregateFunction { func: count_udaf(), params: call.params.clone() }));
     let counts =
-        terms.chain([count(lit(1_i64))]).enumerate().map(|(place, call)| call.alias(format!("_medal_count_{place}")));
+        terms.chain([count(lit(1_i64))]).enumerate().map(|(index, call)| call.alias(format!("_medal_count_{index}")));
     let calls = aggregate.aggr_expr.iter().cloned().chain(counts).collect();
     let counted = Aggregate::try_new(Arc::clone(&aggregate.input), aggregate.group_expr.clone(), calls)?;
     let totals = counted.schema.fields().len();
@@ -92,9 +92,9 @@ fn pass_up(node: &LogicalPlan, counted: Aggregate) -> Result<(LogicalPlan, Vec<C
         }
         LogicalPlan::SubqueryAlias(alias) => {
             let (input, totals) = pass_up(&alias.input, counted)?;
-            let places: Vec<usize> = totals.iter().map(|total| input.schema().index_of_column(total)).try_collect()?;
+            let indices: Vec<usize> = totals.iter().map(|total| input.schema().index_of_column(total)).try_collect()?;
             let wider = SubqueryAlias::try_new(Arc::new(input), alias.alias.clone())?;
-            let totals = places.into_iter().map(|place| Column::from(wider.schema.qualified_field(place))).collect();
+            let totals = indices.into_iter().map(|index| Column::from(wider.schema.qualified_field(index))).collect();
             Ok((LogicalPlan::SubqueryAlias(wider), totals))
         }
         _ => {
@@ -138,21 +138,21 @@ pub(crate) fn adjust(plan: &LogicalPlan, stored: LogicalPlan, old: &Tables, new:
         let rows = bind(LogicalPlan::Aggregate(aggregate.clone()), tables)?;
         let values = rows.schema().columns().into_iter().map(Expr::Column).enumerate();
         let values = values
-            .map(|(place, value)| if subtract && place >= groups { -value } else { value }.alias(total_name(place)));
+            .map(|(index, value)| if subtract && index >= groups { -value } else { value }.alias(total_name(index)));
         LogicalPlanBuilder::from(rows).project(values.collect_vec())?.build()
     };
     let terms = LogicalPlanBuilder::from(stored)
-        .project((0..width).map(|place| total(place).alias(total_name(place))))?
+        .project((0..width).map(|index| total(index).alias(total_name(index))))?
         .union(part(new, false)?)?
         .union(part(old, true)?)?;
-    let sums = (groups..width).map(|place| sum(total(place)).alias(total_name(place)));
+    let sums = (groups..width).map(|index| sum(total(index)).alias(total_name(index)));
     let merged = terms.aggregate((0..groups).map(total), sums)?.filter(total(width - 1).gt(lit(0_i64)))?;
 
     let mut next_count = width - 1 - aggregate.aggr_expr.iter().filter(|call| is_sum(call)).count();
     let mut values = Vec::new();
-    for (place, (table, field)) in aggregate.schema.iter().enumerate() {
-        let mut value = cast(total(place), field.data_type().clone());
-        if place >= groups && is_sum(&aggregate.aggr_expr[place - groups]) {
+    for (index, (table, field)) in aggregate.schema.iter().enumerate() {
+        let mut value = cast(total(index), field.data_type().clone());
+        if index >= groups && is_sum(&aggregate.aggr_expr[index - groups]) {
             value = when(total(next_count).gt(lit(0_i64)), value).end()?;
             next_count += 1;
         }

@@ -15,6 +15,7 @@
 //! ```
 
 mod history;
+mod impact;
 mod model;
 mod name;
 mod origin;
@@ -26,6 +27,7 @@ mod source;
 pub mod system;
 
 pub use history::{HISTORY_PREFIX, History};
+pub use impact::{Impact, Rebuild};
 pub use model::{Input, Kind, Mapping, Model, ModelColumn, Period, Reference, UnitTest, Value, Write};
 pub use name::{Layer, NameError, TableName};
 pub use origin::{AsOf, Database, Files, Kafka, Origin};

@@ -45,6 +45,16 @@ impl Model {
         self.inputs.iter().map(|input| &input.table).chain(referenced)
     }
 
+    /// Whether its rows depend on what its mapping returned in the past, and not only on what it returns now.
+    pub fn keeps_history(&self) -> bool {
+        !matches!(self.write, Write::Upsert | Write::TruncateInsert)
+    }
+
+    /// Whether it keeps that history key by key, where a snapshot keeps whole periods.
+    pub fn keeps_key_history(&self) -> bool {
+        matches!(self.write, Write::Insert | Write::Type2 { .. })
+    }
+
     pub fn is_type_2(&self) -> bool {
         matches!(self.write, Write::Type2 { .. })
     }

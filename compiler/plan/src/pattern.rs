@@ -63,8 +63,8 @@ impl FilePattern {
     pub fn new<'a>(pattern: &str, columns: impl IntoIterator<Item = &'a str>) -> Result<Self, PatternError> {
         let columns: Vec<&str> = columns.into_iter().collect();
         // `${env:NAME}` stays in the folder, so that what it stands for reaches no arrival's path.
-        let wildcard = pattern.match_indices(['*', '?', '{']).find(|(place, _)| !pattern[..*place].ends_with('$'));
-        let literal = &pattern[..wildcard.map_or(pattern.len(), |(place, _)| place)];
+        let wildcard = pattern.match_indices(['*', '?', '{']).find(|(index, _)| !pattern[..*index].ends_with('$'));
+        let literal = &pattern[..wildcard.map_or(pattern.len(), |(index, _)| index)];
         let (folder, tail) = pattern.split_at(literal.rfind('/').map_or(0, |slash| slash + 1));
         let (mut regex, mut captures, mut rest) = (String::new(), Vec::new(), tail);
         while let Some(letter) = rest.chars().next() {

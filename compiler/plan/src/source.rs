@@ -46,6 +46,13 @@ impl Source {
         self.versioning.valid_from.as_deref().or(self.is_debezium().then_some(system::CHANGED_AT))
     }
 
+    /// `deleted_when`, where a record that meets it is spared a rule that others must pass. Bronze then depends on it.
+    pub fn excusing_deletes(&self) -> Option<&str> {
+        let is_required = |column: &SourceColumn| !column.nullable && !self.versioning.key.contains(&column.name);
+        let has_rules = !self.expectations.is_empty() || self.columns.iter().any(is_required);
+        self.versioning.deleted_when.as_deref().filter(|_| has_rules)
+    }
+
     pub fn can_delete(&self) -> bool {
         self.load == Load::Full
             || self.versioning.deleted_when.is_some()

@@ -86,7 +86,7 @@ fn sealed(mut call: ScalarFunction) -> Computed<Expr> {
     let (mut stages, mut digest) = (Vec::new(), Sha256::new());
     for stage in later {
         let closed = stage.transform_down(|part| {
-            let place = match &part {
+            let index = match &part {
                 _ if is_call(&part, PREVIOUS) => 0,
                 Expr::Column(_) | Expr::Placeholder(_) => {
                     1 + inputs[1..].iter().position(|input| *input == part).unwrap_or_else(|| {
@@ -96,7 +96,7 @@ fn sealed(mut call: ScalarFunction) -> Computed<Expr> {
                 }
                 _ => return Ok(Transformed::no(part)),
             };
-            Ok(Transformed::new(Column::new_unqualified(place.to_string()).into(), true, TreeNodeRecursion::Jump))
+            Ok(Transformed::new(Column::new_unqualified(index.to_string()).into(), true, TreeNodeRecursion::Jump))
         })?;
         digest.update(closed.data.schema_name().to_string());
         stages.push(closed.data);
@@ -166,8 +166,8 @@ impl ScalarUDFImpl for Stages {
         let columns = call.args.into_iter().map(|value| crate::kernel::without_views(value.into_array(rows)?));
         let mut columns = columns.collect::<Computed<Vec<_>>>()?;
         for (stage, compiled) in self.stages.iter().zip(&self.compiled) {
-            let field = |(place, column): (usize, &datafusion::arrow::array::ArrayRef)| {
-                Field::new(place.to_string(), column.data_type().clone(), true)
+            let field = |(index, column): (usize, &datafusion::arrow::array::ArrayRef)| {
+                Field::new(index.to_string(), column.data_type().clone(), true)
             };
             let schema = Arc::new(Schema::new(columns.iter().enumerate().map(field).collect::<Vec<_>>()));
             let compiled = match compiled.get() {

@@ -7,7 +7,7 @@ mod wording;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use medal_plan::{Consumer, Layer, Model, Plan, Refresh, Source, TableName};
+use medal_plan::{Consumer, Impact, Layer, Model, Plan, Rebuild, Refresh, Source, TableName};
 use serde::Serialize;
 
 use crate::flows::flows;
@@ -54,6 +54,9 @@ pub struct Change {
     pub refresh: Option<Refresh>,
     /// Which rows there are may change, and not only their values.
     pub rows_may_change: bool,
+    /// It is written differently, and so is evaluated again even if it computes the same.
+    #[serde(skip)]
+    is_edited: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -125,6 +128,7 @@ impl Change {
             consumers: Vec::new(),
             refresh: None,
             rows_may_change: action != Action::Alter,
+            is_edited: false,
         }
     }
 
@@ -177,11 +181,17 @@ pub fn diff(before: &Plan, after: &Plan) -> Diff {
     }
     let old_flows = flows(before, |old| edited.contains(&old.table));
     let new_flows = flows(after, |new| suspects.contains(&new.table) && old_of(new).is_some());
+    // The tables whose past may differ though their present does not, each with the edited table that is the cause.
+    let mut other_pasts = HashMap::<&TableName, &TableName>::new();
     for new in &after.models {
+        let other_past = new.inputs.iter().find_map(|input| other_pasts.get(&input.table)).copied();
+        let is_judged_otherwise = old_of(new).is_some_and(|old| model::judges_past_otherwise(old, new));
+        let inherited = new.dependencies().find_map(|table| other_pasts.get(table)).copied();
+        other_pasts.extend(inherited.or(is_judged_otherwise.then_some(&new.table)).map(|cause| (&new.table, cause)));
         let [old_flow, new_flow] =
             [&old_flows, &new_flows].map(|flows| flows.get(&new.table).and_then(|flow| flow.as_ref().ok()));
         let change = match old_of(new) {
-            Some(old) => model::Pair { old, new, old_flow, new_flow }.change(&changes),
+            Some(old) => model::Pair { old, new, old_flow, new_flow, other_past }.change(&changes),
             None => Some(model::created(new)),
         };
         changes.extend(change.map(|change| (new.table.clone(), change)));
@@ -236,6 +246,18 @@ impl Diff {
     pub fn built(&self) -> impl Iterator<Item = &TableName> {
         let built = self.changes.iter().filter(|change| matches!(change.action, Action::Create | Action::Rebuild));
         built.map(|change| &change.table)
+    }
+
+    /// What `apply` is to rebuild.
+    pub fn impact(&self) -> Impact {
+        let is_evaluated =
+            |change: &&Change| matches!(change.action, Action::Create | Action::Rebuild) || change.is_edited;
+        let rebuild = |change: &Change| {
+            let only_columns =
+                (!change.rows_may_change).then(|| change.altered_columns().map(str::to_lowercase).collect());
+            (change.table.clone(), Rebuild { because: change.upstream.clone(), only_columns })
+        };
+        Impact { tables: self.changes.iter().filter(is_evaluated).map(rebuild).collect() }
     }
 
     /// The first `limit` changes, with the consumers that they reach while there is room. Direct changes are bold.

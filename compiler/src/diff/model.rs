@@ -1,7 +1,7 @@
 //! What a change to a model, or to the tables that it reads, does to it.
 
 use itertools::Itertools;
-use medal_plan::{Layer, Mapping, Model, ModelColumn, Write, system};
+use medal_plan::{Layer, Mapping, Model, ModelColumn, TableName, Write, system};
 
 use super::settings::Keys;
 use super::wording::{METADATA_ONLY, Texts, column_edits, full_type};
@@ -22,6 +22,8 @@ pub struct Pair<'a> {
     pub new: &'a Model,
     pub old_flow: Option<&'a Flow>,
     pub new_flow: Option<&'a Flow>,
+    /// An ancestor whose past rows may differ, even if its present ones do not.
+    pub other_past: Option<&'a TableName>,
 }
 
 impl Pair<'_> {
@@ -37,6 +39,11 @@ impl Pair<'_> {
         }
         let is_redefined = change.rows_may_change || !change.columns.is_empty();
         self.add_upstream_changes(&mut change, earlier);
+        if let Some(ancestor) = self.other_past.filter(|_| new.keeps_history()) {
+            change.rows_may_change = true;
+            change.upstream.insert(ancestor.clone());
+        }
+        change.is_edited = is_edited;
         let moves_rows = change.altered_columns().any(|column| decides_rows(new, column));
         change.rows_may_change |= moves_rows;
         change.direct = is_edited || !change.settings.is_empty();
@@ -151,6 +158,20 @@ fn row_settings(model: &Model) -> impl PartialEq {
     let uses_parameters = dropping(model).any(|check| check.contains('@'));
     let checks = dropping(model).map(condition).sorted().collect_vec();
     (write, key, model.unknown_row, checks, uses_parameters.then_some(&model.parameters))
+}
+
+/// A past row that breaks `not null` or a `fail` expectation is left out of history, where a present one fails the step.
+pub fn judges_past_otherwise(old: &Model, new: &Model) -> bool {
+    let rules = |model: &Model| {
+        let required = model.columns.iter().filter(|column| !column.nullable).map(|column| column.name.clone());
+        let failing = model.expectations.iter().filter(|expectation| expectation.action == medal_plan::Action::Fail);
+        required
+            .chain(failing.map(|expectation| condition(&expectation.check)))
+            .chain(model.key.clone())
+            .sorted()
+            .collect_vec()
+    };
+    new.keeps_history() && old.fingerprint != new.fingerprint && rules(old) != rules(new)
 }
 
 /// Whether other values in this column can make other rows, though the mapping returns the same ones.

@@ -33,7 +33,8 @@ pub fn changes(old: Option<&Source>, new: &Source) -> Vec<Change> {
         (change.work, change.history, change.columns) = (work.to_owned(), Some(history), columns.clone());
         change.breaking = rows_may_change || change.altered_columns().next().is_some();
     };
-    if old.bronze_fingerprint != new.bronze_fingerprint {
+    let excusing = |source: &Source| source.excusing_deletes().map(fingerprint::condition);
+    if old.bronze_fingerprint != new.bronze_fingerprint || excusing(old) != excusing(new) {
         let work =
             "every arrival is read again and its quarantined records retried, since the rules for reading changed";
         let history = recast_warning(&columns, &changes[0]);

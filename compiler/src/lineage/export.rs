@@ -196,7 +196,7 @@ fn transformation(role: Role, masked: bool) -> Json {
 
 fn dataset(storage: &Storage, table: &TableName) -> Json {
     located(&match storage.layers.get(&table.layer) {
-        Some(place) => format!("{}/{}", place.trim_end_matches('/'), table.name),
+        Some(index) => format!("{}/{}", index.trim_end_matches('/'), table.name),
         None => format!("{}/Tables/{}/{}", storage.lake.trim_end_matches('/'), table.layer, table.name),
     })
 }

@@ -20,7 +20,7 @@ pub fn mended(sql: &str, end: &Range<usize>) -> Option<String> {
     let mut part = at..at + 1;
     loop {
         part = start_of_operand(&words, part.start)..end_of_operand(&words, part.end);
-        let word_before = |place: usize, text: &str| place.checked_sub(1).filter(|before| words[*before].is(text));
+        let word_before = |index: usize, text: &str| index.checked_sub(1).filter(|before| words[*before].is(text));
         if let Some(and) = word_before(part.start, "and")
             && let Some(between) = word_before(start_of_operand(&words, and), "between")
         {
@@ -44,7 +44,7 @@ pub fn mended(sql: &str, end: &Range<usize>) -> Option<String> {
 
 fn ends_operand(words: &[Word], at: usize) -> bool {
     let is_beside =
-        |place: Option<usize>, text| place.and_then(|place| words.get(place)).is_some_and(|word| word.is(text));
+        |index: Option<usize>, text| index.and_then(|index| words.get(index)).is_some_and(|word| word.is(text));
     let is_name = words[at].is_name() && (is_beside(at.checked_sub(1), ".") || is_beside(Some(at + 1), "."))
         || words[at].is_any(&["left", "right"]) && is_beside(Some(at + 1), "(");
     !is_name && (words[at].is_any(&STOPS) || words[at].is_any(&CLAUSES))
@@ -52,18 +52,18 @@ fn ends_operand(words: &[Word], at: usize) -> bool {
 
 /// Those of these places that are not inside parentheses which open among them. A parenthesis that closes is given only
 /// if none did.
-fn outermost(words: &[Word], places: impl Iterator<Item = usize>) -> impl Iterator<Item = usize> {
-    skipping(words, places, "(", ")")
+fn outermost(words: &[Word], indices: impl Iterator<Item = usize>) -> impl Iterator<Item = usize> {
+    skipping(words, indices, "(", ")")
 }
 
 fn skipping(
     words: &[Word],
-    places: impl Iterator<Item = usize>,
+    indices: impl Iterator<Item = usize>,
     enter: &'static str,
     leave: &'static str,
 ) -> impl Iterator<Item = usize> {
     let mut depth = 0_usize;
-    places.filter(move |at| {
+    indices.filter(move |at| {
         let was_outside = depth == 0;
         depth = (depth + usize::from(words[*at].is(enter))).saturating_sub(usize::from(words[*at].is(leave)));
         was_outside && depth == 0
@@ -78,6 +78,6 @@ fn end_of_operand(words: &[Word], from: usize) -> usize {
     outermost(words, from..words.len()).find(|at| ends_operand(words, *at)).unwrap_or(words.len())
 }
 
-fn unmatched(words: &[Word], places: impl Iterator<Item = usize>, wanted: &'static str) -> Option<usize> {
-    skipping(words, places, if wanted == "(" { ")" } else { "(" }, wanted).find(|at| words[*at].is(wanted))
+fn unmatched(words: &[Word], indices: impl Iterator<Item = usize>, wanted: &'static str) -> Option<usize> {
+    skipping(words, indices, if wanted == "(" { ")" } else { "(" }, wanted).find(|at| words[*at].is(wanted))
 }

@@ -74,7 +74,8 @@ impl Row<'_> {
                 Value::new(call("try_cast"), self.children(expr), cast.field.data_type()).with_nullable(true)
             }
             Expr::ScalarFunction(function) if let Some(inner) = medal_sql::reusing_expression(function) => {
-                let fields = (0..function.args.len()).map(|place| Field::new(place.to_string(), DataType::Null, true));
+                let fields =
+                    (0..function.args.len()).map(|position| Field::new(position.to_string(), DataType::Null, true));
                 let schema = DFSchema::from_unqualified_fields(fields.collect(), Default::default());
                 let (schema, columns) = (schema.unwrap_or_else(|_| DFSchema::empty()), self.values(&function.args));
                 Row { schema: &schema, columns: &columns, stage: self.stage }.value(inner)

@@ -101,16 +101,16 @@ impl Flow {
     /// The flow of a table kept by hand, whose rows are known by their keys.
     pub fn of_rows(model: &Model) -> Self {
         let Mapping::Rows(rows) = &model.mapping else { return Self::default() };
-        let place = |name: &String| model.columns.iter().position(|column| column.name == *name);
+        let index = |name: &String| model.columns.iter().position(|column| column.name == *name);
         let key: Vec<usize> = match model.key.as_slice() {
             [] => (0..model.columns.len()).collect(),
-            key => key.iter().filter_map(place).collect(),
+            key => key.iter().filter_map(index).collect(),
         };
-        let digest = |places: &[usize]| {
-            let each = rows.iter().map(|row| hash_of(places.iter().map(|place| row.get(*place)).collect::<Vec<_>>()));
+        let digest = |indices: &[usize]| {
+            let each = rows.iter().map(|row| hash_of(indices.iter().map(|index| row.get(*index)).collect::<Vec<_>>()));
             each.fold(0, u64::wrapping_add)
         };
-        let column = |place| ColumnFlow { definition: digest(&[&key[..], &[place]].concat()), ..ColumnFlow::default() };
+        let column = |index| ColumnFlow { definition: digest(&[&key[..], &[index]].concat()), ..ColumnFlow::default() };
         Self { columns: (0..model.columns.len()).map(column).collect(), rows: Uses::new(), row_logic: digest(&key) }
     }
 

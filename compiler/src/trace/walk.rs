@@ -265,10 +265,10 @@ impl Walker<'_> {
         let lists: Vec<usize> = unnest.list_type_columns.iter().map(|(index, _)| *index).collect();
         let exploded = lists.iter().filter_map(|index| input.get(*index).cloned()).collect();
         self.decide(("explode", &unnest.options), Role::Join, exploded, 0..0);
-        let column = |(place, from): (usize, &usize)| {
+        let column = |(position, from): (usize, &usize)| {
             let value = input.get(*from).cloned().unwrap_or_else(null);
             if lists.contains(from) || unnest.struct_type_columns.contains(from) {
-                let nth = unnest.dependency_indices[..place].iter().filter(|earlier| *earlier == from).count();
+                let nth = unnest.dependency_indices[..position].iter().filter(|earlier| *earlier == from).count();
                 Value::new(Shape::Element, vec![value], (self.stage, nth))
             } else {
                 value

@@ -2,14 +2,17 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, StringArray};
+use datafusion::arrow::array::{Array, ArrayRef, AsArray};
 use datafusion::arrow::datatypes::{DataType, Int64Type, Schema};
 
 use crate::bytes::SharedFile;
+use crate::error::Unreadable;
 use crate::format::File;
+use crate::judge;
+use crate::parsed::Reject;
+use crate::render::sql_cast;
 use crate::rules::Rules;
 use crate::survey::Survey;
-use crate::{Reject, Unreadable, judge};
 
 #[derive(Debug, Default)]
 pub struct HandKept {
@@ -31,9 +34,9 @@ pub fn kept_by_hand(text: &str, schema: &Schema) -> Result<HandKept, Unreadable>
         }
         let mut written = Vec::new();
         for (index, field) in schema.fields().iter().enumerate() {
-            let place = untyped.columns.iter().position(|column| column.heading.declared == Some(index));
-            let place = place.ok_or_else(|| Unreadable::MissingColumn(field.name().clone()))?;
-            written.push((place, untyped.columns[place].values.array().as_string::<i32>().clone()));
+            let position = untyped.columns.iter().position(|column| column.heading.declared == Some(index));
+            let position = position.ok_or_else(|| Unreadable::MissingColumn(field.name().clone()))?;
+            written.push((position, untyped.columns[position].values.array().as_string::<i32>().clone()));
         }
         let numbers = untyped.rows.clone();
         let parsed = judge::judge(untyped, &rules, &survey, None)?;
@@ -41,8 +44,8 @@ pub fn kept_by_hand(text: &str, schema: &Schema) -> Result<HandKept, Unreadable>
             let accepted = records.column(written.len()).as_primitive::<Int64Type>().values();
             let indexes: Vec<usize> = accepted.iter().filter_map(|row| numbers.binary_search(row).ok()).collect();
             let mut rows = vec![Vec::new(); indexes.len()];
-            for (place, written) in &written {
-                let texts = castable(records.column(*place), indexes.iter().map(|index| written.value(*index)))?;
+            for (position, written) in &written {
+                let texts = castable(records.column(*position), indexes.iter().map(|index| written.value(*index)))?;
                 rows.iter_mut().zip(texts).for_each(|(row, text)| row.push(text));
             }
             table.rows.extend(rows);
@@ -61,8 +64,4 @@ fn castable<'a>(values: &ArrayRef, written: impl Iterator<Item = &'a str>) -> Re
         Some(if is_same { written } else { spelled }.to_owned())
     };
     Ok(written.zip(spelled.as_string::<i32>()).enumerate().map(text).collect())
-}
-
-pub(crate) fn sql_cast(text: &str, to: &DataType) -> Option<ArrayRef> {
-    medal_sql::cast(&(Arc::new(StringArray::from(vec![text])) as ArrayRef), to).ok()
 }

@@ -8,7 +8,8 @@ use std::sync::{Arc, OnceLock};
 use encoding_rs::{Decoder, DecoderResult, Encoding};
 use parking_lot::Mutex;
 
-use super::{Unreadable, limits};
+use crate::error::Unreadable;
+use crate::limits;
 
 /// An open file whose clones each keep their own place.
 #[derive(Clone)]
@@ -16,7 +17,7 @@ pub struct SharedFile {
     file: Arc<Mutex<dyn Seekable>>,
     /// The system's first error. Decoders report one as damage, or pass over it, so it is kept here as well.
     failure: Arc<OnceLock<io::Error>>,
-    place: u64,
+    offset: u64,
     pub size: u64,
 }
 
@@ -35,7 +36,7 @@ impl SharedFile {
     }
 
     pub fn new(size: u64, file: impl Read + Seek + Send + 'static) -> Self {
-        Self { size, file: Arc::new(Mutex::new(file)), failure: Arc::default(), place: 0 }
+        Self { size, file: Arc::new(Mutex::new(file)), failure: Arc::default(), offset: 0 }
     }
 
     /// A file that stands in for this one, and whose failures are this one's.
@@ -43,8 +44,8 @@ impl SharedFile {
         Ok(Self { failure: Arc::clone(&self.failure), ..Self::new(copy.metadata()?.len(), copy) })
     }
 
-    pub fn at(&self, place: u64) -> Self {
-        Self { place, ..self.clone() }
+    pub fn at(&self, offset: u64) -> Self {
+        Self { offset, ..self.clone() }
     }
 
     pub fn most_unpacked(&self) -> u64 {
@@ -64,29 +65,29 @@ fn copy_of(error: &io::Error) -> io::Error {
 impl Read for SharedFile {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         // A damaged file can point so far past its end that the system would refuse to go there.
-        if self.place >= self.size {
+        if self.offset >= self.size {
             return Ok(0);
         }
         let mut file = self.file.lock();
-        let count = file.seek(SeekFrom::Start(self.place)).and_then(|_| file.read(buffer)).inspect_err(|error| {
+        let count = file.seek(SeekFrom::Start(self.offset)).and_then(|_| file.read(buffer)).inspect_err(|error| {
             if error.kind() != io::ErrorKind::Interrupted {
                 self.failure.get_or_init(|| copy_of(error));
             }
         })?;
-        self.place += count as u64;
+        self.offset += count as u64;
         Ok(count)
     }
 }
 
 impl Seek for SharedFile {
     fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
-        let place = match to {
-            SeekFrom::Start(place) => Some(place),
+        let target = match to {
+            SeekFrom::Start(target) => Some(target),
             SeekFrom::End(offset) => self.size.checked_add_signed(offset),
-            SeekFrom::Current(offset) => self.place.checked_add_signed(offset),
+            SeekFrom::Current(by) => self.offset.checked_add_signed(by),
         };
-        self.place = place.ok_or(io::ErrorKind::InvalidInput)?;
-        Ok(self.place)
+        self.offset = target.ok_or(io::ErrorKind::InvalidInput)?;
+        Ok(self.offset)
     }
 }
 
@@ -134,7 +135,7 @@ pub struct Text {
     decoder: Decoder,
     undecoded: Vec<u8>,
     window: String,
-    place: usize,
+    offset: usize,
     lines_before_window: usize,
     ended: bool,
 }
@@ -144,22 +145,22 @@ const READ_BYTES: usize = 256 << 10;
 impl Text {
     pub fn new(bytes: Unpacked, encoding: &'static Encoding) -> Self {
         let (decoder, undecoded, window) = (encoding.new_decoder(), Vec::new(), String::new());
-        Self { bytes, decoder, undecoded, window, place: 0, lines_before_window: 0, ended: false }
+        Self { bytes, decoder, undecoded, window, offset: 0, lines_before_window: 0, ended: false }
     }
 
     /// The text that has been decoded and not yet taken.
     pub fn ahead(&self) -> &str {
-        &self.window[self.place..]
+        &self.window[self.offset..]
     }
 
     pub fn take(&mut self, count: usize) -> &str {
-        self.place += count;
-        &self.window[self.place - count..self.place]
+        self.offset += count;
+        &self.window[self.offset - count..self.offset]
     }
 
     /// The number of the line on which [`Self::ahead`] starts.
     pub fn line(&self) -> usize {
-        self.lines_before_window + line_ends(&self.window[..self.place]) + 1
+        self.lines_before_window + line_ends(&self.window[..self.offset]) + 1
     }
 
     /// Decodes more, or returns false at the end. It doubles what is ahead, so scanning that again stays linear.
@@ -168,8 +169,8 @@ impl Text {
             return Ok(false);
         }
         self.lines_before_window = self.line() - 1;
-        self.window.drain(..self.place);
-        self.place = 0;
+        self.window.drain(..self.offset);
+        self.offset = 0;
         let wanted = self.window.len().max(READ_BYTES);
         self.bytes.next(wanted, &mut self.undecoded)?;
         self.ended = self.undecoded.len() < wanted;
@@ -199,7 +200,7 @@ impl Text {
     /// Passes over the bytes that `skipped` accepts, all ASCII, and returns the next.
     pub fn skip(&mut self, skipped: impl Fn(u8) -> bool) -> Result<Option<u8>, Unreadable> {
         loop {
-            self.place += self.ahead().bytes().take_while(|byte| skipped(*byte)).count();
+            self.offset += self.ahead().bytes().take_while(|byte| skipped(*byte)).count();
             let next = self.ahead().bytes().next();
             if next.is_some() || !self.extend()? {
                 return Ok(next);

@@ -1,9 +1,10 @@
 //! A piece's records as columns that are not yet typed: what every format produces.
 
-use datafusion::arrow::array::{Array, ArrayBuilder, ArrayRef, StringArray, StringBuilder};
+use datafusion::arrow::array::ArrayBuilder;
+use datafusion::arrow::array::{Array, ArrayRef, StringArray, StringBuilder};
 
-use super::Reject;
-use super::rules::{Heading, Rules};
+use crate::parsed::Reject;
+use crate::rules::{Heading, Rules};
 
 pub struct Untyped {
     pub columns: Vec<Column>,

@@ -3,7 +3,7 @@
 use datafusion::arrow::error::ArrowError;
 use datafusion::error::DataFusionError;
 
-use super::limits;
+use crate::limits;
 
 /// The place, the cause and what would mend it. The caller names the file.
 #[derive(Debug, thiserror::Error)]

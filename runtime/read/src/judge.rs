@@ -10,11 +10,13 @@ use datafusion::arrow::compute::{filter_record_batch, take};
 use datafusion::arrow::datatypes::{DataType, Field, Schema};
 use medal_plan::system;
 
-use super::columns::{Cells, Column, Untyped, Values};
-use super::rules::{Heading, Rules, as_sent};
-use super::survey::Survey;
-use super::typing::{self, Style};
-use super::{DeleteTest, Parsed, Reject, Unreadable, render, totals};
+use crate::columns::{Cells, Column, Untyped, Values};
+use crate::error::Unreadable;
+use crate::parsed::{DeleteTest, Parsed, Reject};
+use crate::rules::{Heading, Rules, as_sent};
+use crate::survey::Survey;
+use crate::typing::{self, Style};
+use crate::{render, totals};
 
 /// What is wrong with one record.
 #[derive(Default)]
@@ -64,7 +66,7 @@ pub fn judge(
     let records = judge.records()?;
     judge.deletes = deletes.map(|test| test(&records));
     judge.check_presence(survey)?;
-    for index in totals::lines(&untyped, rules, survey) {
+    for index in totals::lines(&untyped, rules, |row| survey.adds_up(row)) {
         judge.condemn(index, || "it is a line of totals, with only a label and numbers: leave it out".into());
     }
     judge.check_nulls();
@@ -120,8 +122,8 @@ impl Judge<'_> {
                 return Err(Unreadable::PathValue(fault.describe(&declared.name, self.rules)));
             }
             let values = take(&typed.values, &UInt64Array::from_value(0, self.untyped.rows.len()), None)?;
-            let place = self.columns.iter().take_while(|(heading, _)| !is_event_column(&heading.name)).count();
-            self.columns.insert(place, (self.rules.declared_heading(*index), values));
+            let position = self.columns.iter().take_while(|(heading, _)| !is_event_column(&heading.name)).count();
+            self.columns.insert(position, (self.rules.declared_heading(*index), values));
         }
         Ok(())
     }
@@ -187,8 +189,9 @@ impl Judge<'_> {
         for part in &self.rules.key {
             key.push(medal_sql::cast(&take(&self.values_or_nulls(*part), &indexes, None)?, &DataType::Utf8)?);
         }
-        let reject = |(place, (index, verdict)): (usize, (&usize, &Verdict))| {
-            let text = |part: &ArrayRef| part.is_valid(place).then(|| part.as_string::<i32>().value(place).to_owned());
+        let reject = |(position, (index, verdict)): (usize, (&usize, &Verdict))| {
+            let text =
+                |part: &ArrayRef| part.is_valid(position).then(|| part.as_string::<i32>().value(position).to_owned());
             let key: Vec<Option<String>> = key.iter().map(text).collect();
             let is_readable = !verdict.has_unreadable_key && key.iter().any(Option::is_some);
             let (row, reason) = (self.untyped.rows[*index], verdict.reason.clone());

@@ -14,8 +14,10 @@ mod columns;
 mod draft;
 mod error;
 mod format;
+mod json_value;
 mod judge;
 mod limits;
+mod parsed;
 mod render;
 mod rules;
 mod sample;
@@ -24,6 +26,7 @@ mod survey;
 pub mod testing;
 #[cfg(test)]
 mod tests;
+mod time_format;
 mod totals;
 mod typing;
 
@@ -31,22 +34,24 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{AsArray, BooleanArray, RecordBatch};
-use datafusion::arrow::datatypes::{Int64Type, SchemaRef};
+use datafusion::arrow::array::{AsArray, RecordBatch};
+use datafusion::arrow::datatypes::Int64Type;
 use medal_plan::{Source, system};
 
+use crate::bytes::SharedFile;
+use crate::columns::{Column, Untyped, Values};
+use crate::format::{Chunk, Chunks};
+use crate::rules::Rules;
+use crate::survey::Survey;
+
 pub use self::by_hand::{HandKept, kept_by_hand};
-use self::bytes::SharedFile;
-use self::columns::{Column, Untyped, Values};
 pub use self::draft::{Draft, DraftColumn};
 pub use self::error::Unreadable;
-use self::format::{Chunk, Chunks};
 pub use self::limits::COLUMNS as MOST_COLUMNS;
+pub use self::parsed::{DeleteTest, Parsed, Reject};
 pub use self::render::row_text;
-use self::rules::Rules;
 pub use self::rules::is_dropped;
 pub use self::sample::Sample;
-use self::survey::Survey;
 pub use self::typing::storable;
 
 /// A file to read.
@@ -77,31 +82,6 @@ pub struct Piece {
     rules: Arc<Rules>,
     survey: Arc<Survey>,
 }
-
-#[derive(Debug)]
-pub struct Parsed {
-    pub records: Vec<RecordBatch>,
-    /// In the file's order.
-    pub rejects: Vec<Reject>,
-    /// The columns that this piece has, then `_row`.
-    pub schema: SchemaRef,
-    /// Records name their own fields, so a declared column that is not in `schema` is null, and not absent.
-    pub is_sparse: bool,
-}
-
-/// A record for quarantine.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Reject {
-    pub row: i64,
-    /// Absent where it might show a dropped column's value.
-    pub raw: Option<String>,
-    pub reason: String,
-    /// Spark's text for each part of the key. Absent if the key is unreadable or wholly null.
-    pub key: Option<Vec<Option<String>>>,
-}
-
-/// Tells which of some typed records are deletes, to which `not null` does not apply. It may lack declared columns.
-pub type DeleteTest<'a> = &'a dyn Fn(&RecordBatch) -> BooleanArray;
 
 /// Starts to cut a file into pieces. The file stays open, so it may be removed once this returns.
 pub fn open(input: &Input) -> Result<Pieces, Unreadable> {

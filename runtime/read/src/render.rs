@@ -1,7 +1,9 @@
 //! Typed values as JSON text.
 
+use std::sync::Arc;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
-use datafusion::arrow::array::{Array, AsArray, RecordBatch};
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringArray};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::arrow::util::display::array_value_to_string;
 use itertools::Itertools;
@@ -49,4 +51,8 @@ pub fn value_text(values: &dyn Array, row: usize) -> String {
 
 pub fn quoted(text: &str) -> String {
     serde_json::Value::from(text).to_string()
+}
+
+pub(crate) fn sql_cast(text: &str, to: &DataType) -> Option<ArrayRef> {
+    medal_sql::cast(&(Arc::new(StringArray::from(vec![text])) as ArrayRef), to).ok()
 }

@@ -7,8 +7,9 @@ use datafusion::arrow::datatypes::{DataType, FieldRef, Schema};
 use encoding_rs::Encoding;
 use medal_plan::{HISTORY_PREFIX, Reading, Source, SourceColumn, system};
 
-use super::typing::TimeFormat;
-use super::{Unreadable, limits};
+use crate::error::Unreadable;
+use crate::limits;
+use crate::time_format::TimeFormat;
 
 const NOT_NULL: &str = "it is declared `not null`";
 

@@ -10,13 +10,13 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 use medal_plan::Reading;
 
-use super::Unreadable;
-use super::bytes::SharedFile;
-use super::columns::Values;
-use super::format::File;
-use super::rules::{Rules, folded};
-use super::typing::guess::{Guesser, has_decimal_comma};
+use crate::bytes::SharedFile;
+use crate::columns::Values;
 use crate::draft::{Draft, DraftColumn};
+use crate::error::Unreadable;
+use crate::format::File;
+use crate::rules::{Rules, folded};
+use crate::typing::guess::{Guesser, has_decimal_comma};
 
 const SAMPLE_ROWS: usize = 50_000;
 /// A key is sought among this many columns.

@@ -3,11 +3,11 @@
 use std::collections::HashSet;
 use std::sync::{Arc, OnceLock};
 
-use super::columns::{Untyped, Values};
-use super::format::File;
-use super::rules::Rules;
-use super::totals;
-use super::typing::Habits;
+use crate::columns::{Untyped, Values};
+use crate::format::File;
+use crate::rules::Rules;
+use crate::totals;
+use crate::typing::Habits;
 
 pub struct Survey {
     file: Option<(File, Arc<Rules>)>,
@@ -34,7 +34,9 @@ impl Survey {
     /// Whether the record with this number holds the sum of others.
     pub fn adds_up(&self, row: i64) -> bool {
         let Some((file, rules)) = &self.file else { return false };
-        self.totals.get_or_init(|| totals::that_add_up(pieces(file, rules), rules, self)).contains(&row)
+        self.totals
+            .get_or_init(|| totals::that_add_up(pieces(file, rules), rules, &|column| self.habits(column)))
+            .contains(&row)
     }
 }
 

@@ -61,7 +61,7 @@ impl Outcome {
             self.numbers.extend(numbers.values());
             for row in 0..batch.num_rows() {
                 let text = row_text(batch, row);
-                let members = super::format::json_value::members(&text).unwrap();
+                let members = crate::json_value::members(&text).unwrap();
                 let members = members.iter().filter(|(_, value)| *value != "null");
                 let sorted: BTreeMap<_, _> = members.map(|(name, value)| (name.to_lowercase(), value)).collect();
                 self.rows.push(itertools::join(sorted.iter().map(|(name, value)| format!("{name}={value}")), " "));

@@ -9,8 +9,7 @@ use datafusion::arrow::datatypes::{DataType, Float64Type};
 
 use crate::columns::{Cells, Untyped, Values};
 use crate::rules::Rules;
-use crate::survey::Survey;
-use crate::typing::{self, Style};
+use crate::typing::{self, Habits, Style};
 
 const LABELS: [&str; 4] = ["total", "totals", "subtotal", "grand total"];
 /// What a label may hold, as in `North Total`, and what spreadsheets write in some other languages.
@@ -69,24 +68,28 @@ impl<'a> Table<'a> {
 }
 
 /// The indexes of the piece's lines of totals.
-pub fn lines(untyped: &Untyped, rules: &Rules, survey: &Survey) -> Vec<usize> {
+pub fn lines(untyped: &Untyped, rules: &Rules, adds_up: impl Fn(i64) -> bool) -> Vec<usize> {
     let Some(table) = Table::of(untyped, rules) else { return Vec::new() };
     let is_total = |index: &usize| {
         let Some(label) = table.candidate(*index) else { return false };
         let is = |known: &&str| known.eq_ignore_ascii_case(label);
         let is_plain = is(&"grand total") || !table.details.is_empty() && LABELS.iter().any(is);
-        is_plain && !rules.is_kept_by_hand || survey.adds_up(untyped.rows[*index])
+        is_plain && !rules.is_kept_by_hand || adds_up(untyped.rows[*index])
     };
     (0..untyped.rows.len()).filter(is_total).collect()
 }
 
 /// The records of a whole file whose numbers are the sum of those since the last total, or of all the others.
-pub fn that_add_up(pieces: impl Iterator<Item = Untyped>, rules: &Rules, survey: &Survey) -> HashSet<i64> {
+pub fn that_add_up(
+    pieces: impl Iterator<Item = Untyped>,
+    rules: &Rules,
+    habits_of: &dyn Fn(usize) -> Option<Habits>,
+) -> HashSet<i64> {
     let (mut found, mut first) = (HashSet::new(), None);
     let (mut group, mut all) = (Sums::default(), Sums::default());
     for untyped in pieces {
         let Some(table) = Table::of(&untyped, rules) else { continue };
-        let amounts = amounts(&table, &untyped, rules, survey);
+        let amounts = amounts(&table, &untyped, rules, habits_of);
         for (index, row) in untyped.rows.iter().enumerate() {
             let amount = |values: &Float64Array| if values.is_valid(index) { values.value(index) } else { 0.0 };
             let own: Vec<f64> = amounts.iter().map(amount).collect();
@@ -105,12 +108,17 @@ pub fn that_add_up(pieces: impl Iterator<Item = Untyped>, rules: &Rules, survey:
 }
 
 /// The numbers that can be summed. A key cannot, and in a table kept by hand a whole number is mostly a sort order.
-fn amounts(table: &Table, untyped: &Untyped, rules: &Rules, survey: &Survey) -> Vec<Float64Array> {
+fn amounts(
+    table: &Table,
+    untyped: &Untyped,
+    rules: &Rules,
+    habits_of: &dyn Fn(usize) -> Option<Habits>,
+) -> Vec<Float64Array> {
     let is_amount = |index: usize| {
         !(rules.key.contains(&index) || rules.is_kept_by_hand && rules.declared[index].data_type.is_integer())
     };
     let typed = |(index, cells): &(usize, &Cells)| -> Option<ArrayRef> {
-        let habits = || survey.habits(*index).unwrap_or_default();
+        let habits = || habits_of(*index).unwrap_or_default();
         let style =
             Style { habits: &habits, suggests_decimal_comma: untyped.suggests_decimal_comma, ..Style::of(rules) };
         Some(typing::from_text(cells, &DataType::Float64, &style).ok()?.values)

@@ -10,14 +10,14 @@ use datafusion::arrow::datatypes::DataType;
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
 use datafusion::prelude::{Expr, lit};
 use itertools::Itertools;
+use medal_common::Result;
 use medal_incremental::Tables;
 use medal_plan::{Kind, Layer, Load, Plan, TableName, system};
 use medal_sql::Scope;
+use medal_table::Engine;
 use serde::Serialize;
 
-use super::texts;
-use crate::Result;
-use crate::engine::Engine;
+use super::text::texts;
 
 const MAX_TRANSITIONS: usize = 5;
 /// Each costs a pass over both versions.
@@ -91,14 +91,14 @@ impl Versions {
         sides: [LogicalPlan; 2],
         personal: &HashSet<(TableName, String)>,
     ) -> Result<Self> {
-        let place = |side: usize, name: &str| {
+        let position = |side: usize, name: &str| {
             sides[side].schema().fields().iter().position(|field| field.name().to_lowercase() == name.to_lowercase())
         };
         let names = sides.iter().rev().flat_map(|side| side.schema().fields()).map(|field| field.name());
         let key = key_of(plan, table);
         let columns = names.unique_by(|name| name.to_lowercase()).map(|name| {
-            let types =
-                [0, 1].map(|side| place(side, name).map(|index| sides[side].schema().field(index).data_type().clone()));
+            let types = [0, 1]
+                .map(|side| position(side, name).map(|index| sides[side].schema().field(index).data_type().clone()));
             let is_personal =
                 personal.iter().any(|(of, column)| of == table && column.to_lowercase() == name.to_lowercase());
             let is_key = key.contains(name);
@@ -120,7 +120,7 @@ impl Versions {
         let mut tables = Tables::new();
         for (side, rows) in sides.iter().enumerate() {
             let renamed = columns.iter().enumerate().filter_map(|(index, column)| {
-                let field = rows.schema().qualified_field(place(side, &column.name)?);
+                let field = rows.schema().qualified_field(position(side, &column.name)?);
                 Some(Expr::from(field).alias(format!("c{index}")))
             });
             let rows = LogicalPlanBuilder::from(rows.clone()).project(renamed.chain([lit(true).alias("present")]))?;

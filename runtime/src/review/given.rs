@@ -7,11 +7,10 @@ use datafusion::arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch, Str
 use datafusion::arrow::compute::filter_record_batch;
 use datafusion::arrow::datatypes::{DataType, Field, Schema, TimestampMicrosecondType};
 use datafusion::arrow::json::ReaderBuilder;
+use medal_common::time::{self, END, Micros, START};
+use medal_common::{Error, Result};
 use medal_plan::system::{self, IS_ACTIVE, IS_DELETED, TIMESTAMP, VALID_FROM, VALID_TO};
 use medal_plan::{Plan, TableName};
-
-use crate::time::{self, END, Micros, START};
-use crate::{Error, Result};
 
 pub type Written = BTreeMap<String, Option<String>>;
 

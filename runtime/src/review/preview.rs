@@ -4,14 +4,16 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
+use medal_common::{Error, Result};
 use medal_plan::{Layer, Plan, TableName};
+use medal_steps::{Progress, Status, TableView};
+use medal_table::Snapshot;
 use serde::Serialize;
 
-use super::Comparison;
-use super::compare::Versions;
-use crate::run::Run;
-use crate::table::Snapshot;
-use crate::{Error, Lake, Progress, Request, Result, Status};
+use super::compare::{Comparison, Versions};
+use crate::request::Request;
+use crate::run::{Run, stage};
+use crate::session::Session;
 
 const WITHHELD: &str = "the reason is not shown, since it may quote personal data. `medal apply --dry-run` gives it";
 
@@ -23,47 +25,43 @@ pub struct Preview {
     pub failures: BTreeMap<TableName, String>,
 }
 
-impl Lake {
-    /// How the rows of `changed` would move under `plan`. Writes nothing to the lake, and reads out no value of the
-    /// `personal` columns. Only a new source lands files: elsewhere, new data would hide what the change does.
-    pub async fn preview(
-        &self,
-        plan: &Plan,
-        changed: &BTreeSet<TableName>,
-        personal: &HashSet<(TableName, String)>,
-        clock: DateTime<Utc>,
-        progress: Arc<dyn Progress>,
-    ) -> Result<Preview> {
-        let request = Request {
-            deploy: Some(plan.clone()),
-            select: Some(changed.clone()),
-            land: false,
-            land_first: true,
-            aside: true,
-            ..Request::new("plan", clock)
-        };
-        let staged = self.stage(request, progress).await?;
-        let (run, mut preview) = (&staged.run, Preview::default());
-        let mut unbuilt = BTreeSet::new();
-        for step in staged.report().steps.iter().filter(|step| step.status != Status::Done) {
-            let is_personal = step.status == Status::Failed && touches(run, &step.table, personal);
-            let why = if is_personal { WITHHELD.to_owned() } else { step.how.clone().unwrap_or_default() };
-            preview.failures.insert(step.table.clone(), why);
-            unbuilt.insert(step.table.clone());
-            unbuilt.extend(run.catalog.source(&step.table).map(|source| source.table(Layer::Bronze)));
-        }
-        for table in plan.tables().filter(|table| changed.contains(table) && !unbuilt.contains(table)) {
-            let after = run.current(&table).await?;
-            let after = after.with_schema(after.visible_schema());
-            let before = match run.lake.snapshot(&table).await {
-                Err(Error::UnknownTable(_)) => Snapshot::empty(Arc::clone(&after.schema)),
-                before => before?,
-            };
-            let sides = [before.scan()?.build()?, after.scan()?.build()?];
-            preview.tables.push(Versions::new(&run.lake.engine, plan, &table, sides, personal)?.compare().await?);
-        }
-        Ok(preview)
+pub(crate) async fn preview(
+    session: &Session,
+    plan: &Plan,
+    changed: &BTreeSet<TableName>,
+    personal: &HashSet<(TableName, String)>,
+    clock: DateTime<Utc>,
+    progress: Arc<dyn Progress>,
+) -> Result<Preview> {
+    let request = Request {
+        deploy: Some(plan.clone()),
+        select: Some(changed.clone()),
+        land: false,
+        land_first: true,
+        aside: true,
+        ..Request::new("plan", clock)
+    };
+    let staged = stage(session, request, progress).await?;
+    let (run, mut preview) = (&staged.run, Preview::default());
+    let mut unbuilt = BTreeSet::new();
+    for step in staged.report().steps.iter().filter(|step| step.status != Status::Done) {
+        let is_personal = step.status == Status::Failed && touches(run, &step.table, personal);
+        let why = if is_personal { WITHHELD.to_owned() } else { step.how.clone().unwrap_or_default() };
+        preview.failures.insert(step.table.clone(), why);
+        unbuilt.insert(step.table.clone());
+        unbuilt.extend(run.catalog.source(&step.table).map(|source| source.table(Layer::Bronze)));
     }
+    for table in plan.tables().filter(|table| changed.contains(table) && !unbuilt.contains(table)) {
+        let after = run.tables.current(&table).await?;
+        let after = after.with_schema(after.visible_schema());
+        let before = match run.lake().snapshot(&table).await {
+            Err(Error::UnknownTable(_)) => Snapshot::empty(Arc::clone(&after.schema)),
+            before => before?,
+        };
+        let sides = [before.scan()?.build()?, after.scan()?.build()?];
+        preview.tables.push(Versions::new(&run.session.engine, plan, &table, sides, personal)?.compare().await?);
+    }
+    Ok(preview)
 }
 
 /// Whether the step that makes this table has personal values in hand, which its error might quote.

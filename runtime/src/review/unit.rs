@@ -10,14 +10,15 @@ use datafusion::datasource::{MemTable, provider_as_source};
 use datafusion::logical_expr::LogicalPlanBuilder;
 use datafusion::prelude::{Expr, lit};
 use itertools::Itertools;
+use medal_common::time::{self, DAY, Micros, SECOND};
+use medal_common::{Error, Result};
 use medal_plan::{Layer, Mapping, Model, ModelColumn, Plan, TableName, UnitTest, Write, system};
 use medal_sql::Scope;
+use medal_table::Engine;
 
 use super::given::{self, Written};
-use super::texts;
-use crate::engine::Engine;
-use crate::time::{self, DAY, Micros, SECOND};
-use crate::{Error, Options, Result};
+use super::text::texts;
+use crate::options::Options;
 
 /// 2000-01-01, the time of a test that names none and whose rows have none.
 const DEFAULT_TIME: Micros = 10_957 * DAY;
@@ -97,7 +98,7 @@ async fn evaluate(plan: &Plan, model: &Model, test: &UnitTest) -> Result<(BTreeM
         Ok((name.clone(), LogicalPlanBuilder::scan("given", rows, None)?.build()?))
     });
     let bound = medal_incremental::bind(query.plan, &scans.collect::<Result<_>>()?)?;
-    let rows = Engine::new(&Options::default())?.serial().collect(&bound).await?;
+    let rows = Engine::new((&Options::default()).into())?.serial().collect(&bound).await?;
     Ok((
         query.names.iter().map(|name| name.to_lowercase()).zip(rows.columns().iter().cloned()).collect(),
         rows.num_rows(),

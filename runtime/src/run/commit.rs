@@ -4,14 +4,23 @@ use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 use std::time::Instant;
 
-use medal_plan::{Layer, TableName};
+use medal_common::{Cursor, Result};
+use medal_lake::{
+    Commit, Description, Entry, FORMAT_VERSION, Location, Retention, Retired, Sweep, TableState, Writer,
+    check_other_writers, commit, find_sweep,
+};
+use medal_plan::{Layer, Plan, TableName};
+use medal_steps::{Arrival, StagedTable, Status, TableView};
+use medal_store::Lock;
+use medal_table::{Change, DataFile, FileStats};
 
-use super::log::{arrivals_table, runs_table};
-use super::{Report, Run, StagedTable, Status};
-use crate::lake::{Commit, Cursor, Description, Entry, FORMAT_VERSION, Retired, Sweep, TableState, Writer};
-use crate::store::Lock;
-use crate::table::{Change, DataFile, FileStats};
-use crate::{Arrival, Result};
+use super::change_sets::keep_changes;
+use super::description::describe_table;
+use super::state::Run;
+use crate::change_data::change_feed;
+use crate::load_log::{arrivals_table, record_arrivals, runs_table};
+use crate::publisher::EndedRun;
+use crate::report::Report;
 
 /// Holds the lake's lock until it is committed or dropped.
 pub struct Staged {
@@ -24,7 +33,15 @@ pub struct Staged {
     pub(super) started: Instant,
     /// The journal entry, where it had to be made ahead of the commit.
     pub(crate) entry: Option<Entry>,
-    pub(super) _lock: Option<Lock>,
+    pub(super) lock: Option<Lock>,
+}
+
+/// How a run ended.
+#[non_exhaustive]
+pub struct Finished {
+    pub published: bool,
+    /// What each [`crate::Publisher`] that failed had to say.
+    pub warnings: Vec<String>,
 }
 
 impl Staged {
@@ -33,12 +50,12 @@ impl Staged {
     }
 
     /// The plan that it ran.
-    pub fn plan(&self) -> &medal_plan::Plan {
+    pub fn plan(&self) -> &Plan {
         &self.run.catalog.plan
     }
 
-    pub fn location(&self) -> &crate::Location {
-        &self.run.lake.location
+    pub fn location(&self) -> &Location {
+        &self.run.lake().location
     }
 
     /// It was staged in a scratch folder, and cannot be committed.
@@ -48,18 +65,14 @@ impl Staged {
 
     /// Whether committing would do no more than record that the run found nothing to do.
     pub fn is_idle(&self) -> bool {
-        let unchanged = |(table, staged): (&TableName, &StagedTable)| {
-            staged.change.as_ref().is_none_or(|change| change.difference.is_none())
-                && self.run.cursor(table) == Some(&staged.cursor)
-        };
         let same_arrivals = self.known.len() == self.arrivals.len()
             && self.arrivals.iter().all(|arrival| {
                 self.known
                     .binary_search_by_key(&arrival.id, |known| known.id)
-                    .is_ok_and(|place| self.known[place] == *arrival)
+                    .is_ok_and(|index| self.known[index] == *arrival)
             });
-        let mends = self.run.lake.head.as_ref().is_some_and(|head| !head.unsettled.is_subset(&self.unsettled()));
-        !self.report.deploys && !mends && same_arrivals && self.run.staged.lock().iter().all(unchanged)
+        let mends = self.run.lake().head.as_ref().is_some_and(|head| !head.unsettled.is_subset(&self.unsettled()));
+        !self.report.deploys && !mends && same_arrivals && self.run.tables.are_unchanged()
     }
 
     pub(crate) fn is_publishable(&self) -> bool {
@@ -69,7 +82,28 @@ impl Staged {
 
     /// Publishes every step that succeeded. False, with nothing published, for a deployment or an erasure in which any
     /// failed, and for a run that was staged aside.
-    pub async fn commit(mut self) -> Result<bool> {
+    pub async fn commit(self) -> Result<bool> {
+        Ok(self.finish().await?.published)
+    }
+
+    /// The same, with the warnings of the publishers, which hear of the run once it has let go of the lock.
+    pub async fn finish(mut self) -> Result<Finished> {
+        let (published, mut warnings) = (self.write_journal().await?, Vec::new());
+        self.lock = None;
+        let ended = EndedRun { plan: self.plan(), location: self.location(), report: &self.report, published };
+        for publisher in self.run.session.options.publishers.iter().filter(|_| !self.is_aside()) {
+            warnings.extend(publisher.publish(&ended).await.err());
+        }
+        Ok(Finished { published, warnings })
+    }
+
+    /// What may go once `entry` is committed.
+    pub(crate) async fn find_sweep(&self, entry: &Entry, retention: &Retention) -> Result<Sweep> {
+        let raw_files = self.arrivals.iter().filter_map(|arrival| arrival.raw_file.as_deref()).collect();
+        find_sweep(self.run.lake(), entry, &raw_files, retention).await
+    }
+
+    async fn write_journal(&mut self) -> Result<bool> {
         if !self.is_publishable() {
             return Ok(false);
         }
@@ -77,15 +111,15 @@ impl Staged {
             Some(entry) => entry,
             None => self.make_entry().await?,
         };
-        self.run.lake.check_other_writers(&entry, self.run.request.erase.is_some()).await?;
+        check_other_writers(self.run.lake(), &entry, self.run.request.erase.is_some()).await?;
         let landed = self.arrivals.iter().filter(|arrival| arrival.run == entry.run);
         let kept = landed.filter_map(|arrival| arrival.raw_file.clone()).collect();
-        self.run.lake.commit(&entry, &self.run.catalog.plan, kept).await?;
+        commit(self.run.lake(), &entry, &self.run.catalog.plan, kept).await?;
         Ok(true)
     }
 
     pub(crate) async fn make_entry(&self) -> Result<Entry> {
-        let (run, lake) = (&self.run, &self.run.lake);
+        let (run, lake) = (&self.run, self.run.lake());
         self.stage_load_log().await?;
         let head = lake.head.as_deref();
         let raw_files: HashSet<_> = self.arrivals.iter().map(|arrival| &arrival.raw_file).collect();
@@ -112,7 +146,7 @@ impl Staged {
             entry.tables.remove(table);
             entry.retired.extend(self.retire(table).await?.map(|retired| (table.clone(), retired)));
         }
-        let in_order = run.catalog.plan.tables().filter(|table| !run.borrowed.tables.contains(table));
+        let in_order = run.catalog.plan.tables().filter(|table| !run.tables.borrowed.tables.contains(table));
         for table in in_order.chain([arrivals_table(), runs_table()]).collect::<Vec<_>>() {
             if let Some((state, commit)) = self.next_state(&table).await? {
                 entry.commits.extend(commit);
@@ -122,29 +156,32 @@ impl Staged {
         }
         // Stable, so that derived silver tables and gold tables each stay after their inputs.
         entry.commits.sort_by_key(|commit| commit.table.layer);
-        entry.leftover = lake.leftover.clone().map(|leftover| leftover.after(&entry));
+        for (table, cursor) in
+            run.tables.review.carried_over.iter().filter(|(table, _)| run.tables.staged(table).is_none())
+        {
+            entry.tables.entry(table.clone()).and_modify(|state| state.cursor = cursor.clone());
+        }
+        keep_changes(run, &mut entry).await?;
+        lake.leftover.clone().into_iter().for_each(|leftover| entry.inherit(leftover));
         Ok(entry)
     }
 
     async fn stage_load_log(&self) -> Result<()> {
         let (run, seconds) = (&self.run, self.started.elapsed().as_millis() as f64 / 1000.0);
         let (arrivals, runs) = tokio::try_join!(
-            run.lake.record_arrivals(&self.known, &self.arrivals),
+            record_arrivals(&run.session, &self.known, &self.arrivals),
             run.record(&self.report, &self.plan_id, seconds)
         )?;
         // The log cannot be derived again, so it is taken as another writer has left it.
         let arrivals = match arrivals {
-            None if run.drifted.contains(&arrivals_table()) => {
-                Some(Change::new(run.lake.snapshot(&arrivals_table()).await?, None))
+            None if run.tables.drifted.contains(&arrivals_table()) => {
+                Some(Change::new(run.lake().snapshot(&arrivals_table()).await?, None))
             }
             changed => changed,
         };
-        for (table, change) in [(arrivals_table(), arrivals), (runs_table(), Some(runs))] {
-            let Some(mut change) = change else { continue };
-            run.compact(&table, &mut change, |_| true).await?;
-            run.staged.lock().insert(table, StagedTable { change: Some(change), cursor: Cursor::default() });
-        }
-        Ok(())
+        let staged = |table, change| (table, StagedTable { change: Some(change), cursor: Cursor::default() });
+        let arrivals = arrivals.map(|change| staged(arrivals_table(), change));
+        run.tables.accept(arrivals.into_iter().chain([staged(runs_table(), runs)])).await
     }
 
     /// A table stays unsettled until a run tries it again, which for a source means looking for arrivals.
@@ -155,9 +192,9 @@ impl Staged {
             _ if self.report.steps.iter().any(|step| step.table == *table) => true,
             (None, None) => true,
             (Some(_), _) if request.land => is_selected(table),
-            _ => is_selected(table) && run.staged.lock().contains_key(table),
+            _ => is_selected(table) && run.tables.staged(table).is_some(),
         };
-        let before = run.lake.head.iter().flat_map(|head| &head.unsettled).filter(|table| !was_tried(table));
+        let before = run.lake().head.iter().flat_map(|head| &head.unsettled).filter(|table| !was_tried(table));
         let now = self.report.steps.iter().filter(|step| step.status != Status::Done).map(|step| &step.table);
         before.chain(now).cloned().collect()
     }
@@ -171,7 +208,7 @@ impl Staged {
         if !matches!(table.layer, Layer::Bronze | Layer::Quarantine) {
             return Ok(None);
         }
-        let Some(published) = self.run.lake.published(table).await? else { return Ok(None) };
+        let Some(published) = self.run.lake().published(table).await? else { return Ok(None) };
         // Every later entry repeats this, and so it holds none of the table's values.
         let bare = published.snapshot.files.iter().map(|file| {
             let stats = FileStats { num_records: file.rows(), ..FileStats::default() };
@@ -184,33 +221,46 @@ impl Staged {
 
     /// `None` for a table that this run leaves alone.
     async fn next_state(&self, table: &TableName) -> Result<Option<(TableState, Option<Commit>)>> {
-        let (run, staged) = (&self.run, self.run.staged.lock().get(table).cloned());
-        let (old, description) = (run.lake.state(table), run.catalog.description(table));
+        let (run, staged) = (&self.run, self.run.tables.staged(table));
+        let (old, description) = (run.lake().state(table), describe_table(&run.catalog, table));
         // Only an earlier release can have left a table without a feature that it needs.
         let lacks_feature = old.is_some_and(|old| old.cursor.is_outdated())
-            && matches!(run.lake.published(table).await, Ok(Some(published)) if published.lacks_feature());
+            && matches!(run.lake().published(table).await, Ok(Some(published)) if published.lacks_feature());
         let is_described = !lacks_feature && old.is_some_and(|old| old.description == description.hash());
         let (change, cursor) = match (staged, old) {
             (Some(staged), _) => (staged.change, staged.cursor),
-            (None, Some(old)) if !is_described && !run.drifted.contains(table) => (None, old.cursor.clone()),
+            (None, Some(old)) if !is_described && !run.tables.drifted.contains(table) => (None, old.cursor.clone()),
             (None, _) => return Ok(None),
         };
         let mut change = match (change, old) {
             (Some(change), _) => change,
             (None, Some(old)) if is_described => return Ok(Some((TableState { cursor, ..old.clone() }, None))),
-            (None, _) => Change::new(run.lake.snapshot(table).await?, None),
+            (None, _) => Change::new(run.lake().snapshot(table).await?, None),
         };
-        let before = run.lake.published(table).await?;
+        let before = run.lake().published(table).await?;
         // The feed of an erasure would hold what was erased.
         let feed = match before.as_ref().filter(|_| description.has_change_feed() && run.request.erase.is_none()) {
-            Some(before) => crate::upkeep::change_feed(run, table, before, &mut change).await?,
+            Some(before) => {
+                change_feed(
+                    &run.session.engine,
+                    &run.catalog.plan,
+                    &run.tables.folder(table),
+                    table,
+                    before,
+                    &mut change,
+                )
+                .await?
+            }
             None => Vec::new(),
         };
         let commit = Commit::of(table, before.as_deref(), &change, &feed, &description, self.writer())?;
         let (created, kept_from) =
             old.filter(|_| before.is_some()).map_or((run.number, 0), |old| (old.created, old.kept_from));
         let version = commit.as_ref().map(|commit| commit.version).or(before.map(|before| before.version)).unwrap_or(0);
-        let (revision, description) = (run.revision(table), description.hash());
-        Ok(Some((TableState { version, created, kept_from, revision, description, cursor }, commit)))
+        let (revision, description) = (run.tables.revision(table), description.hash());
+        Ok(Some((
+            TableState { version, created, kept_from, revision, description, cursor, changes: Vec::new() },
+            commit,
+        )))
     }
 }

@@ -2,10 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use medal_plan::{Layer, TableName};
+use medal_common::Result;
+use medal_lake::Lakehouse;
+use medal_plan::{Layer, Source, TableName};
+use medal_steps::{Arrival, Catalog, Lent};
 
-use crate::catalog::Catalog;
-use crate::{Arrival, Lake, Result};
+use crate::load_log::{self, by_source};
 
 #[derive(Default)]
 pub(crate) struct Borrowed {
@@ -16,11 +18,11 @@ pub(crate) struct Borrowed {
 }
 
 impl Borrowed {
-    pub async fn find(lake: &Lake, catalog: &Catalog) -> Result<Self> {
+    pub async fn find(lake: &Lakehouse, catalog: &Catalog) -> Result<Self> {
         let mut borrowed = Self::default();
         let Some(upstream) = lake.upstream() else { return Ok(borrowed) };
         let theirs = Catalog::new(upstream.required_plan().await?);
-        let mut arrivals = super::log::by_source(upstream.arrivals().await?);
+        let mut arrivals = by_source(load_log::arrivals(upstream).await?);
         for source in catalog.sources() {
             let silver = source.table(Layer::Silver);
             let Some(same_name) = theirs.source(&silver) else { continue };
@@ -38,5 +40,13 @@ impl Borrowed {
             }
         }
         Ok(borrowed)
+    }
+
+    /// `None` for a source that `lake` has to itself.
+    pub fn lent(&self, lake: &Lakehouse, source: &Source) -> Option<Lent> {
+        let arrivals = self.arrivals.get(&source.table(Layer::Silver))?.clone();
+        let revision = |table: TableName| Some((table.clone(), lake.upstream()?.state(&table)?.revision.clone()));
+        let revisions = [Layer::Bronze, Layer::Silver].into_iter().filter_map(|layer| revision(source.table(layer)));
+        Some(Lent { arrivals, revisions: revisions.collect() })
     }
 }

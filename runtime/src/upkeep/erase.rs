@@ -1,24 +1,21 @@
 //! Erases keys from a source: derives it and all that is made from it again without them, and clears every old version.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
-use datafusion::arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch, StringArray};
-use datafusion::arrow::compute::nullif;
+use datafusion::arrow::array::{ArrayRef, AsArray, StringArray};
 use datafusion::arrow::datatypes::DataType;
 use itertools::Itertools;
-use medal_plan::{FilePattern, Layer, Origin, Plan, Source, TableName};
+use medal_common::{Result, UpkeepError};
+use medal_lake::Retention;
+use medal_plan::{Layer, Plan, Source, TableName};
+use medal_steps::{Arrival, Erasing, ErasureTarget, Erasures, Progress, landing_file};
 use serde::Serialize;
 
-use super::UpkeepError;
-use super::eraser::{Erasing, Erasures, Target};
-use crate::lake::Retention;
-use crate::run::Run;
-use crate::run::log::{STANDING_WARNINGS, arrivals_table, runs_table};
-use crate::store::Folder;
-use crate::table::{Sink, Snapshot, column_of};
-use crate::{Arrival, Lake, Progress, Request, Result, Staged};
+use crate::load_log;
+use crate::request::Request;
+use crate::run::{Staged, ever_made_from, made_from, recorded_erasures, stage};
+use crate::session::Session;
 
 #[derive(Clone, Default)]
 pub struct Erasure {
@@ -54,124 +51,90 @@ pub struct Erased {
     pub unsearched: Vec<String>,
 }
 
-impl Lake {
-    /// Nothing changes until the run is committed, and nothing at all if one of its steps failed.
-    pub async fn erase(
-        &self,
-        erasure: &Erasure,
-        clock: DateTime<Utc>,
-        progress: Arc<dyn Progress>,
-    ) -> Result<(Staged, Erased)> {
-        let plan = self.required_plan().await?;
-        let source = self.own_source(&plan, &erasure.source).await?;
-        let erasing = Arc::new(resolve(source, erasure)?);
-        let reached = made_from(&plan, source);
-        let request = Request {
-            replaces: self.head.as_ref().map(|head| head.plan.clone()),
-            select: Some(reached.clone()),
-            rebuild: reached.clone(),
-            land: false,
-            keep_verdicts: true,
-            aside: erasure.aside,
-            erase: Some(Arc::clone(&erasing)),
-            ..Request::new("erase", clock)
-        };
-        let mut staged = self.stage(request, progress).await?;
-        let (run, blanked) =
-            (Arc::clone(&staged.run), source.columns.iter().filter(|column| column.pii && !erasure.rows));
-        let mut erased = Erased {
-            columns: blanked.map(|column| column.name.clone()).collect(),
-            tables: plan.tables().filter(|table| reached.contains(table)).collect(),
-            ..run.lake.tally(source, &erasing, &staged.arrivals).await?
-        };
-        if staged.is_publishable() {
-            let mut entry = staged.make_entry().await?;
-            let (file, erasures) =
-                (format!("erasures/{}.json", run.token), Erasures::of(&run.lake, Some(&erasing)).await?);
-            run.lake.control().write(&file, serde_json::json!(erasures).to_string().into()).await?;
-            entry.erasures = Some(file);
-            let retention = Retention::ExceptOf(run.lake.ever_made_from(source).await?);
-            entry.sweep = run.lake.find_sweep(&entry, &staged.arrivals, &retention).await?;
-            erased.files_removed = entry.sweep.files();
-            staged.entry = Some(entry);
-        }
-        Ok((staged, erased))
+pub(crate) async fn erase(
+    session: &Session,
+    erasure: &Erasure,
+    clock: DateTime<Utc>,
+    progress: Arc<dyn Progress>,
+) -> Result<(Staged, Erased)> {
+    let plan = session.lake.required_plan().await?;
+    let source = own_source(session, &plan, &erasure.source).await?;
+    let erasing = Arc::new(resolve(source, erasure)?);
+    let reached = made_from(&plan, source);
+    let request = Request {
+        replaces: session.lake.head.as_ref().map(|head| head.plan.clone()),
+        select: Some(reached.clone()),
+        rebuild: reached.clone(),
+        land: false,
+        keep_verdicts: true,
+        aside: erasure.aside,
+        erase: Some(Arc::clone(&erasing)),
+        ..Request::new("erase", clock)
+    };
+    let mut staged = stage(session, request, progress).await?;
+    let (run, blanked) = (Arc::clone(&staged.run), source.columns.iter().filter(|column| column.pii && !erasure.rows));
+    let mut erased = Erased {
+        columns: blanked.map(|column| column.name.clone()).collect(),
+        tables: plan.tables().filter(|table| reached.contains(table)).collect(),
+        ..tally(&run.session, source, &erasing, &staged.arrivals).await?
+    };
+    if staged.is_publishable() {
+        let mut entry = staged.make_entry().await?;
+        let (file, erasures) = (
+            format!("erasures/{}.json", run.token),
+            Erasures::with(recorded_erasures(run.lake()).await?, Some(&erasing)),
+        );
+        run.lake().control().write(&file, serde_json::json!(erasures).to_string().into()).await?;
+        entry.erasures = Some(file);
+        let retention = Retention::ExceptOf(ever_made_from(run.lake(), source).await?);
+        entry.sweep = staged.find_sweep(&entry, &retention).await?;
+        erased.files_removed = entry.sweep.files();
+        staged.entry = Some(entry);
     }
+    Ok((staged, erased))
+}
 
-    async fn own_source<'a>(&self, plan: &'a Plan, name: &str) -> Result<&'a Source> {
-        let table = name.parse().unwrap_or_else(|_| TableName::new(Layer::Silver, name));
-        let known = plan.sources.iter().map(|source| &source.name).join(", ");
-        let source =
-            plan.source_of(&table).ok_or_else(|| UpkeepError::NoSuchSource { name: name.to_owned(), known })?;
-        match self.upstream() {
-            Some(upstream) if upstream.required_plan().await?.source_of(&table).is_some() => {
-                Err(UpkeepError::UpstreamSource(source.name.clone()).into())
-            }
-            _ => Ok(source),
+async fn own_source<'a>(session: &Session, plan: &'a Plan, name: &str) -> Result<&'a Source> {
+    let table = name.parse().unwrap_or_else(|_| TableName::new(Layer::Silver, name));
+    let known = plan.sources.iter().map(|source| &source.name).join(", ");
+    let source = plan.source_of(&table).ok_or_else(|| UpkeepError::NoSuchSource { name: name.to_owned(), known })?;
+    match session.lake.upstream() {
+        Some(upstream) if upstream.required_plan().await?.source_of(&table).is_some() => {
+            Err(UpkeepError::UpstreamSource(source.name.clone()).into())
         }
-    }
-
-    /// A table's old versions may hold what an earlier mapping read.
-    async fn ever_made_from(&self, source: &Source) -> Result<BTreeSet<TableName>> {
-        let mut tables = BTreeSet::from([arrivals_table(), runs_table()]);
-        for (name, _) in self.control().join("plans").list(Some(0)).await? {
-            if let Some(id) = name.strip_suffix(".json") {
-                tables.extend(made_from(&self.plan_with_id(id).await?, source));
-            }
-        }
-        Ok(tables)
-    }
-
-    async fn tally(&self, source: &Source, erasing: &Erasing, arrivals: &[Arrival]) -> Result<Erased> {
-        let (found, mut erased) = (erasing.found.lock().clone(), Erased::default());
-        erased.records = vec![0; erasing.keys.len()];
-        for ((_, key), count) in &found {
-            *key.map_or(&mut erased.unattributed, |key| &mut erased.records[key]) += count;
-        }
-        let raw_files = |arrivals: &[Arrival]| arrivals.iter().filter(|arrival| arrival.raw_file.is_some()).count();
-        erased.raw_files_removed = raw_files(&self.arrivals().await?).saturating_sub(raw_files(arrivals));
-        let (own, others): (Vec<&Arrival>, Vec<&Arrival>) =
-            arrivals.iter().partition(|arrival| arrival.source.to_lowercase() == erasing.target.source);
-        // A path holds what last landed from it.
-        for arrival in own.iter().rev().unique_by(|arrival| &arrival.path).collect_vec().into_iter().rev() {
-            let last = found.range((arrival.id, None)..(arrival.id + 1, None)).next_back();
-            let files = match last.map(|((_, key), _)| key.is_some()) {
-                Some(true) => &mut erased.landing_files,
-                Some(false) => &mut erased.doubtful_landing_files,
-                None => continue,
-            };
-            match self.landing_place(source, arrival) {
-                Some((folder, name)) if folder.exists(&name).await.unwrap_or(true) => files.push(arrival.path.clone()),
-                _ => {}
-            }
-        }
-        let unread = own.iter().filter(|arrival| arrival.contents.unreadable.is_some());
-        erased.unsearched.extend(unread.filter_map(|arrival| Some(format!("Files/{}", arrival.raw_file.as_ref()?))));
-        let dropped =
-            others.iter().filter(|arrival| self.state(&TableName::new(Layer::Bronze, &arrival.source)).is_none());
-        erased.unsearched.extend(dropped.map(|arrival| format!("the dropped source {}", arrival.source)).unique());
-        Ok(erased)
-    }
-
-    /// The folder that an arrival landed from, and its path from there. `None` if it is no file.
-    pub(crate) fn landing_place(&self, source: &Source, arrival: &Arrival) -> Option<(Folder, String)> {
-        let Origin::Files(files) = &source.origin else { return None };
-        let pattern =
-            FilePattern::new(&files.pattern, source.columns.iter().map(|column| column.name.as_str())).ok()?;
-        let in_pattern = arrival.path.strip_prefix(pattern.folder()).map(|name| (pattern.folder(), name));
-        let (folder, name) = in_pattern.or(arrival.path.rsplit_once('/')).unwrap_or(("", &arrival.path));
-        Some((self.stores.open(&crate::extract::resolve_secrets(folder).ok()?).ok()?, name.to_owned()))
+        _ => Ok(source),
     }
 }
 
-fn made_from(plan: &Plan, source: &Source) -> BTreeSet<TableName> {
-    let mut tables = BTreeSet::from([Layer::Bronze, Layer::Quarantine, Layer::Silver].map(|layer| source.table(layer)));
-    for model in &plan.models {
-        if model.dependencies().any(|table| tables.contains(table)) {
-            tables.insert(model.table.clone());
+async fn tally(session: &Session, source: &Source, erasing: &Erasing, arrivals: &[Arrival]) -> Result<Erased> {
+    let (found, mut erased) = (erasing.found.lock().clone(), Erased::default());
+    erased.records = vec![0; erasing.keys.len()];
+    for ((_, key), count) in &found {
+        *key.map_or(&mut erased.unattributed, |key| &mut erased.records[key]) += count;
+    }
+    let raw_files = |arrivals: &[Arrival]| arrivals.iter().filter(|arrival| arrival.raw_file.is_some()).count();
+    erased.raw_files_removed = raw_files(&load_log::arrivals(&session.lake).await?).saturating_sub(raw_files(arrivals));
+    let (own, others): (Vec<&Arrival>, Vec<&Arrival>) =
+        arrivals.iter().partition(|arrival| arrival.source.to_lowercase() == erasing.target.source);
+    // A path holds what last landed from it.
+    for arrival in own.iter().rev().unique_by(|arrival| &arrival.path).collect_vec().into_iter().rev() {
+        let last = found.range((arrival.id, None)..(arrival.id + 1, None)).next_back();
+        let files = match last.map(|((_, key), _)| key.is_some()) {
+            Some(true) => &mut erased.landing_files,
+            Some(false) => &mut erased.doubtful_landing_files,
+            None => continue,
+        };
+        match landing_file(&session.lake.stores, source, arrival) {
+            Some((folder, name)) if folder.exists(&name).await.unwrap_or(true) => files.push(arrival.path.clone()),
+            _ => {}
         }
     }
-    tables
+    let unread = own.iter().filter(|arrival| arrival.contents.unreadable.is_some());
+    erased.unsearched.extend(unread.filter_map(|arrival| Some(format!("Files/{}", arrival.raw_file.as_ref()?))));
+    let dropped =
+        others.iter().filter(|arrival| session.lake.state(&TableName::new(Layer::Bronze, &arrival.source)).is_none());
+    erased.unsearched.extend(dropped.map(|arrival| format!("the dropped source {}", arrival.source)).unique());
+    Ok(erased)
 }
 
 /// Checks the erasure against its source, and spells each value as the column's type does.
@@ -184,8 +147,8 @@ fn resolve(source: &Source, erasure: &Erasure) -> Result<Erasing> {
     };
     let columns: Vec<_> = names.iter().map(declared).try_collect()?;
     let is_text = |data_type: &str| medal_sql::parse_type(data_type).is_ok_and(|data_type| data_type == DataType::Utf8);
-    let mut telling = names.iter().chain(&source.versioning.key).filter_map(|name| source.column(name));
-    let refusal = match telling.find(|column| column.pii && !is_text(&column.data_type)) {
+    let mut identifying = names.iter().chain(&source.versioning.key).filter_map(|name| source.column(name));
+    let refusal = match identifying.find(|column| column.pii && !is_text(&column.data_type)) {
         _ if columns.is_empty() => Some(UpkeepError::NoKey(source.name.clone())),
         _ if !erasure.values.len().is_multiple_of(columns.len()) => {
             Some(UpkeepError::KeyParts { parts: names.join(", ") })
@@ -207,7 +170,7 @@ fn resolve(source: &Source, erasure: &Erasure) -> Result<Erasing> {
         parts.push(spelled.map_err(invalid)?.as_string::<i32>().value(0).to_owned());
     }
     Ok(Erasing {
-        target: Target {
+        target: ErasureTarget {
             source: source.name.to_lowercase(),
             columns: columns.iter().map(|column| column.name.to_lowercase()).collect(),
             removes_rows: erasure.rows,
@@ -216,34 +179,4 @@ fn resolve(source: &Source, erasure: &Erasure) -> Result<Erasing> {
         secret: hex::encode(rand::random::<[u8; 32]>()),
         found: Default::default(),
     })
-}
-
-/// `medal.runs` without the warnings and errors, which quote rows, of the tables that an erasure reaches.
-pub(crate) async fn without_messages(run: &Run, runs: &Snapshot) -> Result<Snapshot> {
-    let erased = run.request.erase.as_ref().map(|erasing| TableName::new(Layer::Silver, &erasing.target.source));
-    let Some(source) = erased.and_then(|table| run.catalog.source(&table)) else { return Ok(runs.clone()) };
-    let reached = run.lake.ever_made_from(source).await?;
-    let mut sink = Sink::new(&run.lake.engine, &run.folder(&runs_table()), &runs.schema);
-    for file in &runs.files {
-        for batch in file.read(&runs.schema).await? {
-            let [tables, statuses] =
-                [column_of(&batch, "table_name")?, column_of(&batch, "status")?].map(|texts| texts.as_string::<i32>());
-            let is_reached = |table: Option<&str>| {
-                table.and_then(|table| table.parse().ok()).is_some_and(|table| reached.contains(&table))
-            };
-            let warned: BooleanArray = tables.iter().map(|table| Some(is_reached(table))).collect();
-            let failed: BooleanArray = tables
-                .iter()
-                .zip(statuses)
-                .map(|(table, status)| Some(is_reached(table) && status == Some("failed")))
-                .collect();
-            let mut values = batch.columns().to_vec();
-            for (name, rows) in [("warnings", &warned), (STANDING_WARNINGS, &warned), ("how", &failed)] {
-                let place = runs.schema.index_of(name)?;
-                values[place] = nullif(&values[place], rows)?;
-            }
-            sink.push(RecordBatch::try_new(batch.schema(), values)?).await?;
-        }
-    }
-    sink.finish().await
 }

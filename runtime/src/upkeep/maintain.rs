@@ -6,15 +6,17 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
+use medal_common::Result;
+use medal_lake::Retention;
 use medal_plan::{Layer, TableName};
+use medal_steps::{Arrival, StagedTable, TableView, Verdict};
+use medal_table::{Change, HIDDEN_PREFIX, Snapshot, compact};
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use serde::Serialize;
 
-use crate::lake::Retention;
-use crate::run::{Run, StagedTable};
-use crate::silver::holds_open_versions;
-use crate::table::{Change, DataFile, HIDDEN_PREFIX, Snapshot, compact};
-use crate::{Arrival, Lake, Request, Result, Staged, Verdict};
+use crate::request::Request;
+use crate::run::{Run, Staged, stage};
+use crate::session::Session;
 
 #[derive(Debug, Default, Serialize)]
 #[non_exhaustive]
@@ -30,71 +32,70 @@ pub struct Maintenance {
     pub unread_retentions: Vec<TableName>,
 }
 
-impl Lake {
-    /// Every version of the last `retain` stays readable. Nothing changes until the run is committed.
-    pub async fn maintain(&self, retain: Duration, clock: DateTime<Utc>) -> Result<(Staged, Maintenance)> {
-        let request = Request { land: false, select: Some(BTreeSet::new()), ..Request::new("maintain", clock) };
-        let mut staged = self.stage(request, Arc::new(())).await?;
-        let (run, mut done) = (Arc::clone(&staged.run), Maintenance::default());
-        for table in run.catalog.plan.tables().collect::<Vec<_>>() {
-            done.compacted.extend(merge_small_files(&run, &table).await?.map(|counts| (table, counts)));
-        }
-
-        let retention = Retention::For { time: retain, now: clock };
-        let mut retired = run.lake.head.as_ref().map(|head| head.retired.clone()).unwrap_or_default();
-        retired.retain(|_, table| table.since > retention.cutoff(Duration::ZERO));
-        let bronze = |arrival: &Arrival| TableName::new(Layer::Bronze, &arrival.source);
-        let is_planned = |arrival: &Arrival| run.catalog.source(&bronze(arrival)).is_some();
-        for arrival in staged.arrivals.iter_mut().filter(|arrival| arrival.raw_file.is_some()) {
-            let age = (run.at - arrival.landed_at).num_seconds().max(0).unsigned_abs();
-            // Bronze is about to be the only copy, so it must be as medal wrote it.
-            let is_needed = arrival.verdict == Verdict::Held && is_planned(arrival)
-                || [Layer::Bronze, Layer::Quarantine]
-                    .iter()
-                    .any(|layer| run.drifted.contains(&TableName::new(*layer, &arrival.source)));
-            if age >= run.catalog.plan.raw_retention_seconds && !is_needed {
-                (arrival.raw_file, done.raw_files_aged_out) = (None, done.raw_files_aged_out + 1);
-            }
-        }
-        // Nothing is left of these, so a source that is deployed again starts afresh.
-        (staged.arrivals).retain(|arrival| {
-            is_planned(arrival) || arrival.raw_file.is_some() || retired.contains_key(&bronze(arrival))
-        });
-
-        let mut entry = staged.make_entry().await?;
-        entry.retired = retired;
-        entry.sweep = run.lake.find_sweep(&entry, &staged.arrivals, &retention).await?;
-        (done.checkpoints, done.files_removed, done.bytes_removed) =
-            (entry.sweep.checkpoints.len(), entry.sweep.files(), entry.sweep.bytes);
-        done.unread_retentions = entry.sweep.kept_whole.clone();
-        for (table, version) in &entry.sweep.kept_from {
-            entry
-                .tables
-                .entry(table.clone())
-                .and_modify(|state| state.kept_from = state.kept_from.max(state.version.min(*version)));
-        }
-        staged.entry = Some(entry);
-        Ok((staged, done))
+pub(crate) async fn maintain(
+    session: &Session,
+    retain: Duration,
+    clock: DateTime<Utc>,
+) -> Result<(Staged, Maintenance)> {
+    let request = Request { land: false, select: Some(BTreeSet::new()), ..Request::new("maintain", clock) };
+    let mut staged = stage(session, request, Arc::new(())).await?;
+    let (run, mut done) = (Arc::clone(&staged.run), Maintenance::default());
+    for table in run.catalog.plan.tables().collect::<Vec<_>>() {
+        done.compacted.extend(merge_small_files(&run, &table).await?.map(|counts| (table, counts)));
     }
+
+    let retention = Retention::For { time: retain, now: clock };
+    let mut retired = run.lake().head.as_ref().map(|head| head.retired.clone()).unwrap_or_default();
+    retired.retain(|_, table| table.since > retention.cutoff(Duration::ZERO));
+    let bronze = |arrival: &Arrival| TableName::new(Layer::Bronze, &arrival.source);
+    let is_planned = |arrival: &Arrival| run.catalog.source(&bronze(arrival)).is_some();
+    for arrival in staged.arrivals.iter_mut().filter(|arrival| arrival.raw_file.is_some()) {
+        let age = (run.at - arrival.landed_at).num_seconds().max(0).unsigned_abs();
+        // Bronze is about to be the only copy, so it must be as medal wrote it.
+        let is_needed = arrival.verdict == Verdict::Held && is_planned(arrival)
+            || [Layer::Bronze, Layer::Quarantine]
+                .iter()
+                .any(|layer| run.tables.drifted.contains(&TableName::new(*layer, &arrival.source)));
+        if age >= run.catalog.plan.raw_retention_seconds && !is_needed {
+            (arrival.raw_file, done.raw_files_aged_out) = (None, done.raw_files_aged_out + 1);
+        }
+    }
+    // Nothing is left of these, so a source that is deployed again starts afresh.
+    (staged.arrivals)
+        .retain(|arrival| is_planned(arrival) || arrival.raw_file.is_some() || retired.contains_key(&bronze(arrival)));
+
+    let mut entry = staged.make_entry().await?;
+    entry.retired = retired;
+    entry.sweep = staged.find_sweep(&entry, &retention).await?;
+    (done.checkpoints, done.files_removed, done.bytes_removed) =
+        (entry.sweep.checkpoints.len(), entry.sweep.files(), entry.sweep.bytes);
+    done.unread_retentions = entry.sweep.kept_whole.clone();
+    for (table, version) in &entry.sweep.kept_from {
+        entry
+            .tables
+            .entry(table.clone())
+            .and_modify(|state| state.kept_from = state.kept_from.max(state.version.min(*version)));
+    }
+    staged.entry = Some(entry);
+    Ok((staged, done))
 }
 
 async fn merge_small_files(run: &Run, table: &TableName) -> Result<Option<(usize, usize)>> {
-    let Some(cursor) = run.cursor(table).cloned() else { return Ok(None) };
-    let published = run.lake.snapshot(table).await?;
+    let Some(cursor) = run.tables.trusted_cursor(table).cloned() else { return Ok(None) };
+    let published = run.lake().snapshot(table).await?;
     if published.files.len() < 2 {
         return Ok(None);
     }
     let is_model = run.catalog.model(table).is_some();
     let schema = if is_model { with_hidden_columns(&published).await? } else { Arc::clone(&published.schema) };
-    let class: fn(&DataFile) -> bool =
-        if table.layer == Layer::Silver && !is_model { holds_open_versions } else { |_| true };
     let mut change = Change::new(published.with_schema(schema), None);
-    compact(&run.lake.engine, &mut change, &published, &run.folder(table), 2, class).await?;
+    compact(&run.session.engine, &mut change, &published, &run.tables.folder(table), 2, run.tables.file_class(table))
+        .await?;
     let counts = (published.files.len(), change.after.files.len());
     if change.rearranged.is_empty() {
         return Ok(None);
     }
-    run.staged.lock().insert(table.clone(), StagedTable { change: Some(change), cursor });
+    run.tables.put(table.clone(), StagedTable { change: Some(change), cursor });
     Ok(Some(counts))
 }
 

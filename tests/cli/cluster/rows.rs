@@ -144,7 +144,7 @@ fn a_window_is_sent_only_if_it_arrives_whole() {
         ("ignoring", "lag(amount) ignore nulls over (W)", false),
         ("filtered", "sum(amount) filter (where id > 1) over (W)", false),
         ("sliding", "sum(amount) filter (where id > 1) over (W rows 1 preceding)", false),
-        ("reversed", "lag(amount) over (W) + 10 * lag(id) over (partition by name order by id desc)", false),
+        ("reversed", "lag(amount) over (W) + 10 * lag(id) over (partition by name order by id desc)", true),
     ];
     for (name, value, _) in windows {
         let value = value.replace('W', "partition by name order by id");

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use medal_plan::Layer;
 use rand::prelude::*;
 
 use super::{Engine, Trial, block_on, compile, seeds};
@@ -63,7 +64,7 @@ const WRITES: [&str; 6] = [
 struct Model {
     name: String,
     shape: &'static str,
-    remembers: bool,
+    keeps_history: bool,
 }
 
 fn live(table: &str, versioned: bool) -> String {
@@ -103,10 +104,10 @@ fn project(rng: &mut StdRng) -> (Vec<(String, String)>, Vec<Model>) {
                  from ({sql}) q {rows}'''\n[write]\n{write}"
             )
         };
-        let (kind, remembers) =
+        let (kind, keeps_history) =
             (if is_dimension { "dimension" } else { "fact" }, write.contains("scd") || write.contains("'insert"));
         files.push((format!("gold/{name}.toml"), manifest(kind, "", write)));
-        if remembers {
+        if keeps_history {
             // Reading the time rules out every shortcut, so this twin is evaluated in full at every moment.
             files.push((format!("gold/{name}_stepped.toml"), manifest(kind, "where @loaddatetime is not null", write)));
         } else if rng.random_bool(0.3) {
@@ -117,7 +118,7 @@ fn project(rng: &mut StdRng) -> (Vec<(String, String)>, Vec<Model>) {
         }
         relations.push(live(&format!("gold.{name}"), write.contains("scd")));
         dimension = is_dimension.then(|| name.clone()).or(dimension);
-        models.push(Model { name, shape, remembers });
+        models.push(Model { name, shape, keeps_history });
     }
     (files, models)
 }
@@ -171,6 +172,10 @@ pub async fn trial(seed: u64, engine: Engine) -> Vec<&'static str> {
         files.iter().for_each(|(path, content)| _ = trial.project.write(path, content));
         if day == 3 && seed.is_multiple_of(2) {
             continue;
+        } else if [3, 5].contains(&day) || day == 4 && seed % 4 == 3 {
+            let selected = trial.plan.tables().filter(|table| table.layer != Layer::Gold || rng.random_bool(0.4));
+            trial.apply_to(Some(selected.collect())).await;
+            continue;
         }
         for step in trial
             .apply()
@@ -185,7 +190,8 @@ pub async fn trial(seed: u64, engine: Engine) -> Vec<&'static str> {
             trial.assert_equals_a_rebuild(&format!("{context}after day {day}")).await;
         }
     }
-    for Model { name, .. } in models.iter().filter(|model| model.remembers) {
+    trial.apply().await;
+    for Model { name, .. } in models.iter().filter(|model| model.keeps_history) {
         let (own, twin) = (format!("select * from gold.{name}"), format!("select * from gold.{name}_stepped"));
         assert_eq!(trial.rows(&own).await, trial.rows(&twin).await, "{context}{name} differs from its twin");
     }

@@ -7,17 +7,17 @@ mod debezium;
 mod gold;
 mod silver;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Arc;
 
 use datafusion::arrow::util::display::array_value_to_string;
 use futures::TryStreamExt;
-use medal_plan::Plan;
+use medal_plan::{Plan, TableName};
 use medal_runtime::cluster::Cluster;
 use medal_runtime::{Lake, Location, Options, Report, Request};
 
-use crate::harness::Project;
+use crate::harness::{FELL_BACK, Project};
 
 pub fn seeds(default: Range<u64>) -> Range<u64> {
     let chosen = std::env::var("MEDAL_TEST_SEEDS").ok();
@@ -27,7 +27,7 @@ pub fn seeds(default: Range<u64>) -> Range<u64> {
         .map_or(default, |(first, end)| first.parse().unwrap()..end.parse().unwrap())
 }
 
-fn block_on<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -> T {
+pub fn block_on<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -> T {
     let runtime = tokio::runtime::Builder::new_multi_thread().thread_stack_size(64 << 20).enable_all().build().unwrap();
     runtime.block_on(runtime.spawn(work)).unwrap()
 }
@@ -68,11 +68,17 @@ impl Trial {
     }
 
     async fn apply(&mut self) -> Report {
+        self.apply_to(None).await
+    }
+
+    /// The tables that are not selected fall behind.
+    async fn apply_to(&mut self, selected: Option<BTreeSet<TableName>>) -> Report {
         let mut request = Request::new("apply", "2027-01-01T00:00:00Z".parse().unwrap());
-        request.deploy = Some(self.plan.clone());
+        (request.deploy, request.select) = (Some(self.plan.clone()), selected);
         let staged = self.lake.stage(request, Arc::new(())).await.unwrap();
         let report = staged.report().clone();
         assert!(!report.has_failures() && report.held.is_empty(), "{report:#?}");
+        assert!(!format!("{report:?}").contains(FELL_BACK), "{report:#?}");
         assert!(staged.commit().await.unwrap());
         self.lake = self.lake.reopen().await.unwrap();
         report

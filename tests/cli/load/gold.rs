@@ -1,4 +1,4 @@
-//! Gold: its schema enforced, its memory, and what a failure leaves behind.
+//! Gold: its schema enforced, its history, and what a failure leaves behind.
 
 mod history;
 mod warnings;

@@ -2,10 +2,12 @@
 #![allow(clippy::unwrap_used, reason = "a helper that fails is a test that fails")]
 
 mod arrivals;
+mod catch_up;
 mod debezium;
 mod example;
 mod gold;
 mod imported;
+mod logging;
 mod query;
 mod readers;
 mod silver;

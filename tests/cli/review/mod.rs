@@ -3,7 +3,9 @@
 
 mod apply;
 mod data;
+mod edits;
 mod environments;
+mod library;
 mod lineage;
 mod plan;
 mod unit_tests;

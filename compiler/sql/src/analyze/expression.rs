@@ -70,8 +70,8 @@ impl Analyzer<'_> {
 
     fn chain(&mut self, first: &ast::Expr, links: &[(ast::Name, ast::Expr)], names: Names) -> Result<Typed> {
         let (mut done, mut left) = (Vec::new(), self.expression(first, names)?);
-        for (place, (operator, right)) in links.iter().enumerate() {
-            if place > 0 && place % OPERATORS_PER_STAGE == 0 {
+        for (index, (operator, right)) in links.iter().enumerate() {
+            if index > 0 && index % OPERATORS_PER_STAGE == 0 {
                 let previous = stages::previous(&left);
                 done.push(std::mem::replace(&mut left, previous));
             }

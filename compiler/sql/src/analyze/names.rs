@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, Field};
-use datafusion::common::{Column, Location, Span as Place};
+use datafusion::common::{Column, Location, Span as MaybeIndex};
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use itertools::Itertools;
 
@@ -205,7 +205,7 @@ impl Analyzer<'_> {
         let at = |offset: usize| Location { line: 1, column: offset as u64 };
         let mut column = attribute.column.clone();
         self.types.insert(column.clone(), attribute.data_type.clone());
-        column.spans.add_span(Place::new(at(span.start), at(span.end)));
+        column.spans.add_span(MaybeIndex::new(at(span.start), at(span.end)));
         attribute.read(Expr::Column(column))
     }
 

@@ -81,17 +81,17 @@ pub fn write(array: &dyn Array, row: usize, text: &mut String) -> Result<()> {
         }
         DataType::List(_) => {
             let elements = array.as_list::<i32>().value(row);
-            write_all(['[', ']'], 0..elements.len(), text, |place, text| write(&elements, place, text))?;
+            write_all(['[', ']'], 0..elements.len(), text, |index, text| write(&elements, index, text))?;
         }
         DataType::Struct(_) => {
             write_all(['{', '}'], array.as_struct().columns(), text, |field, text| write(field, row, text))?;
         }
         DataType::Map(..) => {
             let entries = array.as_map().value(row);
-            write_all(['{', '}'], 0..entries.len(), text, |place, text| {
-                write(entries.column(0), place, text)?;
+            write_all(['{', '}'], 0..entries.len(), text, |index, text| {
+                write(entries.column(0), index, text)?;
                 text.push_str(" -> ");
-                write(entries.column(1), place, text)
+                write(entries.column(1), index, text)
             })?;
         }
         other => return Err(fault!("Spark has no type {other}")),

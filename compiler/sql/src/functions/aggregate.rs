@@ -149,18 +149,18 @@ impl Group {
         if self.distinct {
             Typed::kernel("collect_set", [all], returns, Nulls::Never, |args| {
                 let elements = Elements::new(args.elements(0))?;
-                args.gather(&elements.values, |span: Option<Span>, places| {
+                args.gather(&elements.values, |span: Option<Span>, indices| {
                     let mut sorted = elements.sorted(span.unwrap_or(0..0));
-                    sorted.dedup_by_key(|place| elements.key(*place));
-                    places.extend(sorted.into_iter().map(Some));
+                    sorted.dedup_by_key(|index| elements.key(*index));
+                    indices.extend(sorted.into_iter().map(Some));
                     Ok(())
                 })
             })
         } else {
             Typed::kernel("collect_list", [all], returns, Nulls::Never, |args| {
                 let present = nested::presence(&args.elements(0));
-                args.gather(&args.elements(0), |span: Option<Span>, places| {
-                    places.extend(span.unwrap_or(0..0).filter(|place| present(*place)).map(Some));
+                args.gather(&args.elements(0), |span: Option<Span>, indices| {
+                    indices.extend(span.unwrap_or(0..0).filter(|index| present(*index)).map(Some));
                     Ok(())
                 })
             })
@@ -306,9 +306,9 @@ fn extreme_by(call: Call, group: Group, greatest: bool) -> Result<Typed> {
         let order = Elements::new(nested::field(&args.elements(0), 0)?)?;
         args.choose(&nested::field(&args.elements(0), 1)?, |(span, greatest): (Span, bool)| {
             Ok(if greatest {
-                span.max_by_key(|place| order.key(*place))
+                span.max_by_key(|index| order.key(*index))
             } else {
-                span.rev().min_by_key(|place| order.key(*place))
+                span.rev().min_by_key(|index| order.key(*index))
             })
         })
     })
@@ -349,16 +349,16 @@ fn extremes_by(call: Call, group: Group, greatest: bool) -> Result<Typed> {
         Nulls::Maybe,
         |args| {
             let order = Elements::new(nested::field(&args.elements(0), 0)?)?;
-            let (lengths, places) = args.chosen(|(span, greatest, count): (Span, bool, i64), places| {
-                places.extend(order.sorted(span).into_iter().map(Some));
+            let (lengths, indices) = args.chosen(|(span, greatest, count): (Span, bool, i64), indices| {
+                indices.extend(order.sorted(span).into_iter().map(Some));
                 if greatest {
-                    places.reverse();
+                    indices.reverse();
                 }
-                places.truncate(count as usize);
+                indices.truncate(count as usize);
                 Ok(())
             })?;
             let lengths: Vec<_> = lengths.into_iter().map(|length| length.filter(|length| *length > 0)).collect();
-            nested::assemble(&args.returns, &lengths, nested::pick(&nested::field(&args.elements(0), 1)?, places)?)
+            nested::assemble(&args.returns, &lengths, nested::pick(&nested::field(&args.elements(0), 1)?, indices)?)
         },
     );
     Ok(best)

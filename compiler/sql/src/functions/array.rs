@@ -11,7 +11,7 @@ use datafusion::error::Result as Computed;
 use super::Form::Built;
 use super::{Call, Function, map, sequence, structure};
 use crate::error::{Result, SqlError};
-use crate::kernel::nested::{self, MAX_ELEMENTS, Place};
+use crate::kernel::nested::{self, MAX_ELEMENTS, MaybeIndex};
 use crate::kernel::{Args, Compute, Nulls, fault};
 use crate::typed::{Typed, common_type, unify};
 use crate::types::{self, array};
@@ -134,8 +134,8 @@ fn repeat(mut call: Call) -> Result<Typed> {
     call.args[0] = call.args[0].clone().held();
     let returns = array(call.data_type(0));
     call.kernel(returns, |args| {
-        args.gather(args.raw(0).0, |(value, count): (Option<usize>, i64), places| {
-            places.resize(limit(count.max(0) as u128)?, value);
+        args.gather(args.raw(0).0, |(value, count): (Option<usize>, i64), indices| {
+            indices.resize(limit(count.max(0) as u128)?, value);
             Ok(())
         })
     })
@@ -207,19 +207,19 @@ impl Elements {
         Ok(Self { keys: nested::keys(&values)?, nulls: values.logical_nulls(), values })
     }
 
-    pub fn is_null(&self, place: usize) -> bool {
-        self.nulls.as_ref().is_some_and(|nulls| nulls.is_null(place))
+    pub fn is_null(&self, index: usize) -> bool {
+        self.nulls.as_ref().is_some_and(|nulls| nulls.is_null(index))
     }
 
-    pub fn key(&self, place: usize) -> &[u8] {
-        self.keys.row(place).data()
+    pub fn key(&self, index: usize) -> &[u8] {
+        self.keys.row(index).data()
     }
 
     /// The places that are not null, in ascending order of their values.
     pub fn sorted(&self, span: Span) -> Vec<usize> {
-        let mut places: Vec<_> = span.filter(|place| !self.is_null(*place)).collect();
-        places.sort_by_key(|place| self.key(*place));
-        places
+        let mut indices: Vec<_> = span.filter(|index| !self.is_null(*index)).collect();
+        indices.sort_by_key(|index| self.key(*index));
+        indices
     }
 }
 
@@ -230,8 +230,8 @@ fn haystack(args: &Args) -> Computed<(Elements, Elements)> {
 fn contains(args: &Args) -> Computed<ArrayRef> {
     let (elements, wanted) = haystack(args)?;
     args.map(|(mut span, value): (Span, usize)| {
-        let found = span.clone().any(|place| elements.key(place) == wanted.key(value));
-        (found || !span.any(|place| elements.is_null(place))).then_some(found)
+        let found = span.clone().any(|index| elements.key(index) == wanted.key(value));
+        (found || !span.any(|index| elements.is_null(index))).then_some(found)
     })
 }
 
@@ -243,37 +243,37 @@ fn position(args: &Args) -> Computed<ArrayRef> {
 }
 
 /// Keeps the elements for which `keep` holds.
-fn keep(places: &mut Vec<Place>, span: Span, keep: impl FnMut(&usize) -> bool) -> Computed<()> {
-    places.extend(span.filter(keep).map(Some));
+fn keep(indices: &mut Vec<MaybeIndex>, span: Span, keep: impl FnMut(&usize) -> bool) -> Computed<()> {
+    indices.extend(span.filter(keep).map(Some));
     Ok(())
 }
 
 fn remove(args: &Args) -> Computed<ArrayRef> {
     let (elements, unwanted) = haystack(args)?;
-    args.gather(&elements.values, |(span, value): (Span, usize), places| {
-        keep(places, span, |place| elements.key(*place) != unwanted.key(value))
+    args.gather(&elements.values, |(span, value): (Span, usize), indices| {
+        keep(indices, span, |index| elements.key(*index) != unwanted.key(value))
     })
 }
 
 fn compact(args: &Args) -> Computed<ArrayRef> {
     let present = nested::presence(&args.elements(0));
-    args.gather(&args.elements(0), |span: Span, places| keep(places, span, |place| present(*place)))
+    args.gather(&args.elements(0), |span: Span, indices| keep(indices, span, |index| present(*index)))
 }
 
 fn distinct(args: &Args) -> Computed<ArrayRef> {
     let elements = Elements::new(args.elements(0))?;
-    args.gather(&elements.values, |span: Span, places| {
+    args.gather(&elements.values, |span: Span, indices| {
         let mut seen = HashSet::new();
-        keep(places, span, |place| seen.insert(elements.key(*place)))
+        keep(indices, span, |index| seen.insert(elements.key(*index)))
     })
 }
 
 /// The distinct elements of the first array that are in the second, or else those that are not.
 fn sift(args: &Args, shared: bool) -> Computed<ArrayRef> {
     let (left, right) = (Elements::new(args.elements(0))?, Elements::new(args.elements(1))?);
-    args.gather(&left.values, |(span, other): (Span, Span), places| {
-        let (other, mut seen) = (other.map(|place| right.key(place)).collect::<HashSet<_>>(), HashSet::new());
-        keep(places, span, |place| other.contains(left.key(*place)) == shared && seen.insert(left.key(*place)))
+    args.gather(&left.values, |(span, other): (Span, Span), indices| {
+        let (other, mut seen) = (other.map(|index| right.key(index)).collect::<HashSet<_>>(), HashSet::new());
+        keep(indices, span, |index| other.contains(left.key(*index)) == shared && seen.insert(left.key(*index)))
     })
 }
 
@@ -281,10 +281,10 @@ fn overlap(args: &Args) -> Computed<ArrayRef> {
     let (left, right) = (Elements::new(args.elements(0))?, Elements::new(args.elements(1))?);
     args.map(|(mut span, mut other): (Span, Span)| {
         let keys: HashSet<_> =
-            other.clone().filter(|place| !right.is_null(*place)).map(|place| right.key(place)).collect();
-        let found = span.clone().any(|place| keys.contains(left.key(place)));
+            other.clone().filter(|index| !right.is_null(*index)).map(|index| right.key(index)).collect();
+        let found = span.clone().any(|index| keys.contains(left.key(index)));
         let certain = found || span.is_empty() || other.is_empty();
-        (certain || !(span.any(|place| left.is_null(place)) || other.any(|place| right.is_null(place))))
+        (certain || !(span.any(|index| left.is_null(index)) || other.any(|index| right.is_null(index))))
             .then_some(found)
     })
 }
@@ -292,18 +292,18 @@ fn overlap(args: &Args) -> Computed<ArrayRef> {
 fn extreme(args: &Args, greatest: bool) -> Computed<ArrayRef> {
     let elements = Elements::new(args.elements(0))?;
     args.choose(&elements.values, |span: Span| {
-        let (places, key) = (span.filter(|place| !elements.is_null(*place)), |place: &usize| elements.key(*place));
-        Ok(if greatest { places.max_by_key(key) } else { places.min_by_key(key) })
+        let (indices, key) = (span.filter(|index| !elements.is_null(*index)), |index: &usize| elements.key(*index));
+        Ok(if greatest { indices.max_by_key(key) } else { indices.min_by_key(key) })
     })
 }
 
 fn sort(args: &Args) -> Computed<ArrayRef> {
     let elements = Elements::new(args.elements(0))?;
-    args.gather(&elements.values, |(span, ascending): (Span, bool), places| {
-        places.extend(span.map(Some));
-        places.sort_by_key(|place| place.map(|place| elements.key(place)));
+    args.gather(&elements.values, |(span, ascending): (Span, bool), indices| {
+        indices.extend(span.map(Some));
+        indices.sort_by_key(|index| index.map(|index| elements.key(index)));
         if !ascending {
-            places.reverse();
+            indices.reverse();
         }
         Ok(())
     })
@@ -313,9 +313,9 @@ fn sort(args: &Args) -> Computed<ArrayRef> {
 pub fn sort_nulls_last(call: Call) -> Result<Typed> {
     same(ordered(call)?, |args| {
         let elements = Elements::new(args.elements(0))?;
-        args.gather(&elements.values, |span: Span, places| {
-            places.extend(elements.sorted(span.clone()).into_iter().map(Some));
-            places.resize(span.len(), None);
+        args.gather(&elements.values, |span: Span, indices| {
+            indices.extend(elements.sorted(span.clone()).into_iter().map(Some));
+            indices.resize(span.len(), None);
             Ok(())
         })
     })
@@ -323,21 +323,21 @@ pub fn sort_nulls_last(call: Call) -> Result<Typed> {
 
 pub fn reverse(call: Call) -> Result<Typed> {
     same(call, |args| {
-        args.gather(&args.elements(0), |span: Span, places| {
-            places.extend(span.rev().map(Some));
+        args.gather(&args.elements(0), |span: Span, indices| {
+            indices.extend(span.rev().map(Some));
             Ok(())
         })
     })
 }
 
 fn slice(args: &Args) -> Computed<ArrayRef> {
-    args.gather(&args.elements(0), |(span, start, length): (Span, i64, i64), places| {
+    args.gather(&args.elements(0), |(span, start, length): (Span, i64, i64), indices| {
         if start == 0 || length < 0 {
             return Err(fault!("slice cannot take {length} elements from position {start}; positions count from 1"));
         }
         let skipped =
             usize::try_from(if start < 0 { span.len() as i64 + start } else { start - 1 }).unwrap_or(usize::MAX);
-        places.extend(span.skip(skipped).take(length as usize).map(Some));
+        indices.extend(span.skip(skipped).take(length as usize).map(Some));
         Ok(())
     })
 }
@@ -349,16 +349,16 @@ fn insert(mut call: Call, position: i32) -> Result<Typed> {
     }
     same(with_element(call)?, |args| {
         let (values, starts) = nested::pool(&[args.elements(0), args.raw(2).0.clone()])?;
-        args.gather(&values, |(span, position, value): (Span, i64, Option<usize>), places| {
+        args.gather(&values, |(span, position, value): (Span, i64, Option<usize>), indices| {
             let before = limit(u128::from(position.unsigned_abs()))?.checked_sub(1);
             let before = before.ok_or_else(|| fault!("array_insert has no position 0: they are counted from 1"))?;
-            places.extend(span.map(Some));
+            indices.extend(span.map(Some));
             // From the end, it is the same thing mirrored.
-            let mirror = |places: &mut Vec<Place>| (position < 0).then(|| places.reverse());
-            mirror(places);
-            places.resize(places.len().max(before), None);
-            places.insert(before, value.map(|value| starts[1] + value));
-            mirror(places);
+            let mirror = |indices: &mut Vec<MaybeIndex>| (position < 0).then(|| indices.reverse());
+            mirror(indices);
+            indices.resize(indices.len().max(before), None);
+            indices.insert(before, value.map(|value| starts[1] + value));
+            mirror(indices);
             Ok(())
         })
     })
@@ -379,7 +379,10 @@ pub fn joined(args: &Args) -> Computed<(nested::Lengths, ArrayRef)> {
         (0..args.rows).map(|row| readers.iter().map(|read| read(row)).collect()).collect();
     let lengths = rows.iter().map(|spans| Some(spans.as_ref()?.iter().map(Span::len).sum())).collect();
     let spans = rows.into_iter().flatten().flat_map(|spans| spans.into_iter().zip(&starts));
-    Ok((lengths, nested::pick(&values, spans.flat_map(|(span, start)| span.map(move |place| Some(start + place))))?))
+    Ok((
+        lengths,
+        nested::pick(&values, spans.flat_map(|(span, start)| span.map(move |position| Some(start + position))))?,
+    ))
 }
 
 fn flatten(call: Call) -> Result<Typed> {
@@ -394,8 +397,8 @@ fn flatten(call: Call) -> Result<Typed> {
         let (outer, read) = (args.reader::<Span>(0)?, inner.reader::<Span>(0)?);
         let rows: Vec<Option<Vec<Span>>> = (0..args.rows).map(|row| outer(row)?.map(&read).collect()).collect();
         let lengths: Vec<_> = rows.iter().map(|spans| Some(spans.as_ref()?.iter().map(Span::len).sum())).collect();
-        let places = rows.into_iter().flatten().flatten().flatten().map(Some);
-        nested::assemble(&args.returns, &lengths, nested::pick(&inner.elements(0), places)?)
+        let indices = rows.into_iter().flatten().flatten().flatten().map(Some);
+        nested::assemble(&args.returns, &lengths, nested::pick(&inner.elements(0), indices)?)
     })
 }
 
@@ -404,7 +407,7 @@ fn join(args: &Args) -> Computed<ArrayRef> {
     let elements = args.elements(0);
     let texts = elements.as_string::<i32>();
     let join = |span: Span, separator: &str, null: Option<&str>| {
-        let parts = span.filter_map(|place| if texts.is_valid(place) { Some(texts.value(place)) } else { null });
+        let parts = span.filter_map(|index| if texts.is_valid(index) { Some(texts.value(index)) } else { null });
         parts.collect::<Vec<_>>().join(separator)
     };
     match args.len() {

@@ -69,8 +69,8 @@ fn merged(args: &Args, start: u8, merge: fn(u8, u8) -> u8) -> Computed<ArrayRef>
     let bitmaps = args.elements(0);
     args.map(|span: Range<usize>| {
         let mut all = vec![start; BITMAP_BYTES];
-        for place in span {
-            let own = bitmaps.as_binary::<i32>().value(place).iter().copied().chain(std::iter::repeat(0));
+        for index in span {
+            let own = bitmaps.as_binary::<i32>().value(index).iter().copied().chain(std::iter::repeat(0));
             all.iter_mut().zip(own).for_each(|(all, own)| *all = merge(*all, own));
         }
         all
@@ -106,8 +106,8 @@ fn zero() -> datafusion::common::ScalarValue {
 }
 
 pub fn slice(bytes: &[u8], position: i64, length: i64) -> &[u8] {
-    let places = window(position, length, || bytes.len());
-    &bytes[places.start.min(bytes.len())..places.end.min(bytes.len())]
+    let indices = window(position, length, || bytes.len());
+    &bytes[indices.start.min(bytes.len())..indices.end.min(bytes.len())]
 }
 
 fn contains((all, part): (&[u8], &[u8])) -> bool {

@@ -130,9 +130,13 @@ fn extreme(call: Call, compute: crate::kernel::Compute) -> Result<Typed> {
 fn choose(args: &Args, greatest: bool) -> datafusion::error::Result<ArrayRef> {
     let (values, starts) = nested::pool(&args.arrays()?)?;
     let (keys, present) = (nested::keys(&values)?, nested::presence(&values));
-    let places = (0..args.rows).map(|row| {
-        let places = starts.iter().map(|start| start + row).filter(|place| present(*place));
-        if greatest { places.max_by_key(|place| keys.row(*place)) } else { places.min_by_key(|place| keys.row(*place)) }
+    let indices = (0..args.rows).map(|row| {
+        let indices = starts.iter().map(|start| start + row).filter(|index| present(*index));
+        if greatest {
+            indices.max_by_key(|index| keys.row(*index))
+        } else {
+            indices.min_by_key(|index| keys.row(*index))
+        }
     });
-    nested::pick(&values, places)
+    nested::pick(&values, indices)
 }

@@ -65,11 +65,11 @@ fn read(args: &Args) -> Computed<ArrayRef> {
     let lines = (0..args.rows).map(args.reader::<&str>(0)?).collect_vec();
     let records = lines.iter().map(|line| line.map_or_else(Vec::new, |line| dialect.split(line))).collect_vec();
     let corrupt = fields.iter().position(|field| field.name() == CORRUPT_RECORD && *field.data_type() == Utf8);
-    let read_fields = fields.iter().enumerate().filter(|(place, _)| Some(*place) != corrupt).collect_vec();
+    let read_fields = fields.iter().enumerate().filter(|(index, _)| Some(*index) != corrupt).collect_vec();
     let mut fits = records.iter().map(|record| record.len() == read_fields.len()).collect_vec();
     let mut columns = Vec::new();
-    for (place, (_, field)) in read_fields.iter().enumerate() {
-        let cells = records.iter().map(|record| record.get(place)?.as_deref()).collect_vec();
+    for (index, (_, field)) in read_fields.iter().enumerate() {
+        let cells = records.iter().map(|record| record.get(index)?.as_deref()).collect_vec();
         let column = typed(&cells, field.data_type(), &dialect)?;
         let present = nested::presence(&column);
         fits.iter_mut().enumerate().for_each(|(row, fits)| *fits &= present(row) || cells[row].is_none());
@@ -78,8 +78,8 @@ fn read(args: &Args) -> Computed<ArrayRef> {
     let misfits: StringArray = lines.iter().zip(fits).map(|(line, fits)| line.filter(|_| !fits)).collect();
     if let Some(line) = misfits.iter().flatten().next().filter(|_| dialect.fail_fast) {
         return Err(fault!("the CSV '{line}' does not fit its schema"));
-    } else if let Some(place) = corrupt {
-        columns.insert(place, Arc::new(misfits));
+    } else if let Some(index) = corrupt {
+        columns.insert(index, Arc::new(misfits));
     }
     nested::structs(&args.returns, columns, Some(lines.iter().map(Option::is_some).collect()), args.rows)
 }
@@ -140,8 +140,8 @@ fn schema_of(call: Call) -> Result<Typed> {
     let (line, pairs) = (call.args[0].constant_text("the CSV")?, options::pairs(call.args.get(1))?);
     let dialect = Dialect::new(pairs.iter().map(|(name, value)| (&**name, &**value)), false)?;
     let fields =
-        dialect.split(&line).into_iter().enumerate().map(|(place, cell)| {
-            format!("_c{place}: {}", cell.map_or("STRING".into(), |text| inferred(&text, &dialect)))
+        dialect.split(&line).into_iter().enumerate().map(|(index, cell)| {
+            format!("_c{index}: {}", cell.map_or("STRING".into(), |text| inferred(&text, &dialect)))
         });
     Ok(Typed::literal(&*format!("STRUCT<{}>", { fields }.join(", "))))
 }

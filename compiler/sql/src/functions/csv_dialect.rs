@@ -109,11 +109,11 @@ impl Dialect {
     }
 
     pub fn join(&self, fields: &[Option<String>]) -> String {
-        let written = fields.iter().enumerate().map(|(place, field)| {
+        let written = fields.iter().enumerate().map(|(index, field)| {
             let text = field.as_deref().map_or(&*self.null, |text| self.trimmed(text));
             // A line that starts with # would be a comment.
             let is_special =
-                text.contains(&self.separator) || text.contains(['\n', '\r']) || (place == 0 && text.starts_with('#'));
+                text.contains(&self.separator) || text.contains(['\n', '\r']) || (index == 0 && text.starts_with('#'));
             match self.quote {
                 _ if text.is_empty() && field.is_some() => self.empty.clone(),
                 Some(quote) if self.quotes_all || is_special || text.contains(quote) => {

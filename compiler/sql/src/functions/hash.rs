@@ -140,7 +140,7 @@ fn hash(array: &dyn Array, row: usize, seed: u64, hasher: Hasher) -> Computed<u6
         DataType::Utf8 | DataType::Binary => hasher(seed, bytes(array, row)),
         DataType::List(_) => {
             let elements = array.as_list::<i32>().value(row);
-            (0..elements.len()).try_fold(seed, |seed, place| hash(&elements, place, seed, hasher))?
+            (0..elements.len()).try_fold(seed, |seed, index| hash(&elements, index, seed, hasher))?
         }
         DataType::Struct(_) => {
             array.as_struct().columns().iter().try_fold(seed, |seed, field| hash(field, row, seed, hasher))?

@@ -181,7 +181,7 @@ pub fn arithmetic(name: &'static str, operation: Operation, left: Typed, right: 
 
 fn scale(args: &Args, divide: bool) -> Computed<ArrayRef> {
     let zero = || fault!("division of an interval by zero");
-    let Some((_, places)) = coerce::digits(args.data_type(1)) else {
+    let Some((_, indices)) = coerce::digits(args.data_type(1)) else {
         return args.map(|(amount, factor): (i64, f64)| {
             match if divide { amount as f64 / factor } else { amount as f64 * factor } {
                 scaled if scaled.is_finite() => fitting(scaled.round() as i128, &args.returns),
@@ -189,7 +189,7 @@ fn scale(args: &Args, divide: bool) -> Computed<ArrayRef> {
             }
         });
     };
-    let unit = 10_i128.pow(places as u32);
+    let unit = 10_i128.pow(indices as u32);
     args.map(|(amount, factor): (i64, i128)| {
         let (times, over) = if divide { (unit, factor) } else { (factor, unit) };
         let amount = i128::from(amount).checked_mul(times).ok_or_else(|| fault!("overflow in scaling an interval"))?;

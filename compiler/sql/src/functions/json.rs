@@ -205,7 +205,7 @@ fn lost(json: &Json, typed: &dyn Array, row: usize) -> bool {
             .zip(typed.as_struct().columns())
             .any(|(field, column)| json.member(field.name()).is_some_and(|member| lost(member, column, row))),
         (Value::Array(items), List(_)) => {
-            items.iter().enumerate().any(|(place, item)| lost(item, &typed.as_list::<i32>().value(row), place))
+            items.iter().enumerate().any(|(index, item)| lost(item, &typed.as_list::<i32>().value(row), index))
         }
         _ => false,
     }

@@ -173,13 +173,13 @@ fn collections(values: &[Option<&Json>], to: &DataType, options: &Options) -> Re
     for row in &rows {
         let span = next..next + row.as_ref().map_or(0, Vec::len);
         next = span.end;
-        let fits = row.is_some() && span.clone().all(|place| typed.is_valid(place) || parts[place].1.is_null());
+        let fits = row.is_some() && span.clone().all(|index| typed.is_valid(index) || parts[index].1.is_null());
         lengths.push(fits.then_some(span.len()));
         kept.extend(span.filter(|_| fits));
     }
     let mut elements = nested::pick(&typed, kept.iter().copied().map(Some))?;
     if let DataType::Map(..) = to {
-        let keys = StringArray::from_iter_values(kept.iter().map(|place| parts[*place].0));
+        let keys = StringArray::from_iter_values(kept.iter().map(|index| parts[*index].0));
         elements = nested::structs(to, vec![Arc::new(keys), elements], None, kept.len())?;
     }
     nested::assemble(to, &lengths, elements)

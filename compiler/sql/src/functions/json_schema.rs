@@ -65,7 +65,7 @@ fn without_leading_zeros(json: String) -> String {
 pub fn of_variants(args: &Args) -> Computed<ArrayRef> {
     let texts = nested::field(&args.elements(0), 0)?;
     args.map(|span: Range<usize>| {
-        let values = span.filter_map(|place| Json::parse(texts.as_string::<i32>().value(place))).collect_vec();
+        let values = span.filter_map(|index| Json::parse(texts.as_string::<i32>().value(index))).collect_vec();
         VARIANT.type_of(&values.iter().collect_vec())
     })
 }

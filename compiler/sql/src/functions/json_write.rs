@@ -95,7 +95,7 @@ fn write_key(keys: &dyn Array, row: usize, key: &mut String) -> Result<()> {
         }
         DataType::List(_) => {
             let elements = keys.as_list::<i32>().value(row);
-            write_all(['[', ']'], 0..elements.len(), key, |place, key| write_key(&elements, place, key))?;
+            write_all(['[', ']'], 0..elements.len(), key, |index, key| write_key(&elements, index, key))?;
         }
         _ => text::write(keys, row, key)?,
     }
@@ -131,7 +131,7 @@ impl Writer {
             }
             DataType::List(_) => {
                 let elements = array.as_list::<i32>().value(row);
-                write_all(['[', ']'], 0..elements.len(), json, |place, json| self.write(&elements, place, json))?;
+                write_all(['[', ']'], 0..elements.len(), json, |index, json| self.write(&elements, index, json))?;
             }
             DataType::Struct(fields) => {
                 let fields = fields.iter().zip(array.as_struct().columns());
@@ -143,10 +143,10 @@ impl Writer {
             }
             DataType::Map(..) => {
                 let entries = array.as_map().value(row);
-                write_all(['{', '}'], 0..entries.len(), json, |place, json| {
+                write_all(['{', '}'], 0..entries.len(), json, |index, json| {
                     plain.clear();
-                    write_key(entries.column(0), place, &mut plain)?;
-                    self.member(&plain, entries.column(1), place, json)
+                    write_key(entries.column(0), index, &mut plain)?;
+                    self.member(&plain, entries.column(1), index, json)
                 })?;
             }
             other => {

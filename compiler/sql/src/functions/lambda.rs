@@ -210,7 +210,7 @@ fn over_elements(args: &Args, body: &Body) -> Computed<(nested::Lengths, ArrayRe
     })?;
     let rows: Vec<_> =
         lengths.iter().enumerate().flat_map(|(row, length)| std::iter::repeat_n(row, length.unwrap_or(0))).collect();
-    let elements = nested::pick(&args.elements(0), cells.iter().map(|(_, place)| Some(*place)))?;
+    let elements = nested::pick(&args.elements(0), cells.iter().map(|(_, position)| Some(*position)))?;
     let indices = Int32Array::from_iter_values(cells.iter().map(|(index, _)| *index as i32));
     let results = body.run(args, vec![elements.clone(), Arc::new(indices)], &rows)?;
     Ok((lengths, elements, results))
@@ -274,10 +274,10 @@ fn fold(args: &Args, body: &Body) -> Computed<ArrayRef> {
         nested::pick(&args.array(1)?, spans.iter().enumerate().map(|(row, span)| span.as_ref().map(|_| row)))?;
     for step in 0..spans.iter().flatten().map(Span::len).max().unwrap_or(0) {
         let going = spans.iter().enumerate().filter_map(|(row, span)| Some((row, span.clone()?.nth(step)?)));
-        let (rows, places): (Vec<_>, Vec<_>) = going.unzip();
+        let (rows, indices): (Vec<_>, Vec<_>) = going.unzip();
         let before = nested::pick(&states, rows.iter().copied().map(Some))?;
         let after =
-            body.run(args, vec![before, nested::pick(&args.elements(0), places.into_iter().map(Some))?], &rows)?;
+            body.run(args, vec![before, nested::pick(&args.elements(0), indices.into_iter().map(Some))?], &rows)?;
         let latest = (0..args.rows).map(|row| Some(rows.binary_search(&row).map_or(row, |index| args.rows + index)));
         states = nested::pick(&nested::pool(&[states, after])?.0, latest)?;
     }
@@ -296,23 +296,23 @@ fn sort(call: Call, lambdas: &mut dyn Lambdas) -> Result<Typed> {
     let returns = call.data_type(0);
     Draft { variables, body }.finish(lambdas, call.name, call.args, returns, |args, body| {
         let (elements, read) = (args.elements(0), args.reader::<Span>(0)?);
-        let (mut lengths, mut places) = (Vec::new(), Vec::new());
+        let (mut lengths, mut indices) = (Vec::new(), Vec::new());
         for row in 0..args.rows {
             lengths.push(read(row).map(|span| span.len()));
             let mut sorted: Vec<usize> = Vec::new();
             // Each element is compared with all that are already in order, at once.
-            for place in read(row).unwrap_or(0..0) {
-                let new = nested::pick(&elements, sorted.iter().map(|_| Some(place)))?;
+            for index in read(row).unwrap_or(0..0) {
+                let new = nested::pick(&elements, sorted.iter().map(|_| Some(index)))?;
                 let old = nested::pick(&elements, sorted.iter().copied().map(Some))?;
                 let order = body.run(args, vec![new, old], &vec![row; sorted.len()])?;
                 if order.null_count() > 0 {
                     return Err(crate::kernel::fault!("the comparator of array_sort gave null"));
                 }
-                sorted.insert(order.as_primitive::<Int32Type>().values().partition_point(|order| *order >= 0), place);
+                sorted.insert(order.as_primitive::<Int32Type>().values().partition_point(|order| *order >= 0), index);
             }
-            places.extend(sorted.into_iter().map(Some));
+            indices.extend(sorted.into_iter().map(Some));
         }
-        nested::assemble(&args.returns, &lengths, nested::pick(&elements, places)?)
+        nested::assemble(&args.returns, &lengths, nested::pick(&elements, indices)?)
     })
 }
 

@@ -39,12 +39,13 @@ fn join_in_order(args: &Args) -> Computed<ArrayRef> {
     });
     let keys = keys.collect::<Computed<Vec<_>>>()?;
     let joined = args.map(|(span, separator): (Range<usize>, Option<&[u8]>)| {
-        let mut places: Vec<_> = span.filter(|place| texts.is_valid(*place)).collect();
+        let mut indices: Vec<_> = span.filter(|index| texts.is_valid(*index)).collect();
         for (key, (ascending, nulls_first)) in keys.iter().rev() {
-            places.sort_by(|a, b| if *ascending { key.key(*a).cmp(key.key(*b)) } else { key.key(*b).cmp(key.key(*a)) });
-            places.sort_by_key(|place| key.is_null(*place) != *nulls_first);
+            indices
+                .sort_by(|a, b| if *ascending { key.key(*a).cmp(key.key(*b)) } else { key.key(*b).cmp(key.key(*a)) });
+            indices.sort_by_key(|index| key.is_null(*index) != *nulls_first);
         }
-        let parts: Vec<_> = places.iter().map(|place| texts.as_binary::<i32>().value(*place)).collect();
+        let parts: Vec<_> = indices.iter().map(|index| texts.as_binary::<i32>().value(*index)).collect();
         (!parts.is_empty()).then(|| parts.join(separator.unwrap_or_default()))
     })?;
     Ok(cast(&joined, &args.returns)?)

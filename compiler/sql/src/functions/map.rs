@@ -56,14 +56,14 @@ fn map_type(key: DataType, value: DataType) -> Result<DataType> {
 
 fn build(returns: &DataType, lengths: &Lengths, keys: ArrayRef, values: ArrayRef) -> Computed<ArrayRef> {
     let elements = Elements::new(keys.clone())?;
-    let mut places = 0..keys.len();
+    let mut indices = 0..keys.len();
     for length in lengths.iter().flatten() {
         let mut seen = HashSet::new();
-        for place in places.by_ref().take(*length) {
-            if elements.is_null(place) {
+        for index in indices.by_ref().take(*length) {
+            if elements.is_null(index) {
                 return Err(fault!("a map's key cannot be null"));
-            } else if !seen.insert(elements.key(place)) {
-                return Err(fault!("a map cannot have the key {} twice", shown(&keys, place)));
+            } else if !seen.insert(elements.key(index)) {
+                return Err(fault!("a map cannot have the key {} twice", shown(&keys, index)));
             }
         }
     }
@@ -148,8 +148,8 @@ fn parts(args: &Args, field: Option<usize>) -> Computed<ArrayRef> {
             entries.len(),
         )?,
     };
-    args.gather(&values, |span: Span, places| {
-        places.extend(span.map(Some));
+    args.gather(&values, |span: Span, indices| {
+        indices.extend(span.map(Some));
         Ok(())
     })
 }
@@ -163,7 +163,7 @@ pub fn lookup(call: Call) -> Result<Typed> {
         let entries = args.elements(0);
         let (keys, wanted) = (Elements::new(nested::field(&entries, 0)?)?, Elements::new(args.raw(1).0.clone())?);
         args.choose(&nested::field(&entries, 1)?, |(mut span, key): (Span, usize)| {
-            Ok(span.find(|place| keys.key(*place) == wanted.key(key)))
+            Ok(span.find(|index| keys.key(*index) == wanted.key(key)))
         })
     })
 }
@@ -178,17 +178,18 @@ pub fn zip(call: Call) -> Result<Typed> {
     call.kernel(returns, |args| {
         let (left, right) = (args.elements(0), args.elements(1));
         let keys = Elements::new(nested::pool(&[nested::field(&left, 0)?, nested::field(&right, 0)?])?.0)?;
-        let (lengths, places) = args.chosen(|(own, other): (Span, Span), places: &mut Vec<[Option<usize>; 3]>| {
+        let (lengths, indices) = args.chosen(|(own, other): (Span, Span), indices: &mut Vec<[Option<usize>; 3]>| {
             let mut unmatched: HashMap<_, _> =
-                other.clone().map(|place| (keys.key(left.len() + place), place)).collect();
-            places.extend(own.map(|place| [Some(place), Some(place), unmatched.remove(keys.key(place))]));
-            let rest = other.filter(|place| unmatched.contains_key(keys.key(left.len() + place)));
-            places.extend(rest.map(|place| [Some(left.len() + place), None, Some(place)]));
+                other.clone().map(|index| (keys.key(left.len() + index), index)).collect();
+            indices.extend(own.map(|index| [Some(index), Some(index), unmatched.remove(keys.key(index))]));
+            let rest = other.filter(|index| unmatched.contains_key(keys.key(left.len() + index)));
+            indices.extend(rest.map(|index| [Some(left.len() + index), None, Some(index)]));
             Ok(())
         })?;
         let sources = [keys.values.clone(), nested::field(&left, 1)?, nested::field(&right, 1)?];
-        let columns = sources.iter().enumerate().map(|(side, all)| nested::pick(all, places.iter().map(|at| at[side])));
-        let entries = nested::structs(&args.returns, columns.collect::<Computed<_>>()?, None, places.len())?;
+        let columns =
+            sources.iter().enumerate().map(|(side, all)| nested::pick(all, indices.iter().map(|at| at[side])));
+        let entries = nested::structs(&args.returns, columns.collect::<Computed<_>>()?, None, indices.len())?;
         nested::assemble(&args.returns, &lengths, entries)
     })
 }
@@ -208,8 +209,8 @@ fn with_maps_as(value: Typed, shape: &DataType, convert: fn(Typed) -> Result<Typ
     match shape {
         Map(..) => convert(value),
         Struct(fields) if !types::is_ordered(shape) && !types::is_variant(shape) => {
-            let parts = fields.iter().enumerate().map(|(place, field)| {
-                with_maps_as(structure::field_at(value.clone(), place), field.data_type(), convert)
+            let parts = fields.iter().enumerate().map(|(index, field)| {
+                with_maps_as(structure::field_at(value.clone(), index), field.data_type(), convert)
             });
             let names = fields.iter().map(|field| field.name().clone()).collect();
             let converted = structure::of(names, parts.collect::<Result<_>>()?);

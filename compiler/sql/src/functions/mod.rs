@@ -189,7 +189,7 @@ pub fn find(name: &str) -> Result<&'static Entry> {
 }
 
 impl Entry {
-    /// Plans a function of one row from its arguments, each with its place in the SQL.
+    /// Plans a function of one row from its arguments, each with its span in the SQL.
     pub fn plan(&self, args: Vec<(Typed, Option<&Span>)>) -> Result<Typed> {
         self.usage.check_count(args.len())?;
         if args.first().is_some_and(|(first, _)| first.data_type == DataType::Binary)

@@ -104,12 +104,12 @@ fn weighted(args: &Args) -> Computed<ArrayRef> {
     let (elements, frequencies) = (Elements::new(values.clone())?, frequencies.as_primitive::<Int64Type>());
     args.map(|(span, fraction): (Span, f64)| {
         let (mut total, mut reached) = (0.0, Vec::new());
-        for place in ranked(&elements, (span, fraction, true))?.into_iter().filter(|at| frequencies.is_valid(*at)) {
-            if frequencies.value(place) < 0 {
-                return Err(fault!("a percentile's frequency cannot be {}", frequencies.value(place)));
+        for index in ranked(&elements, (span, fraction, true))?.into_iter().filter(|at| frequencies.is_valid(*at)) {
+            if frequencies.value(index) < 0 {
+                return Err(fault!("a percentile's frequency cannot be {}", frequencies.value(index)));
             }
-            total += frequencies.value(place) as f64;
-            reached.push((total, values.as_primitive::<Float64Type>().value(place)));
+            total += frequencies.value(index) as f64;
+            reached.push((total, values.as_primitive::<Float64Type>().value(index)));
         }
         let value = |rank: f64| reached[reached.partition_point(|(count, _)| *count <= rank).min(reached.len() - 1)].1;
         Ok((total > 0.0).then(|| interpolated((total - 1.0) * fraction, value)))
@@ -125,20 +125,20 @@ fn ranked(elements: &Elements, (span, fraction, ascending): (Span, f64, bool)) -
     if !(0.0..=1.0).contains(&fraction) {
         return Err(fault!("a percentile's fraction is from 0 to 1, not {fraction}"));
     }
-    let mut places = elements.sorted(span);
+    let mut indices = elements.sorted(span);
     if !ascending {
-        places.reverse();
+        indices.reverse();
     }
-    Ok(places)
+    Ok(indices)
 }
 
 fn continuous(args: &Args) -> Computed<ArrayRef> {
     let elements = Elements::new(args.elements(0))?;
     args.map(|input: (Span, f64, bool)| {
-        let (fraction, places) = (input.1, ranked(&elements, input)?);
-        Computed::Ok((!places.is_empty()).then(|| {
-            let value = |rank: f64| elements.values.as_primitive::<Float64Type>().value(places[rank as usize]);
-            interpolated((places.len() - 1) as f64 * fraction, value)
+        let (fraction, indices) = (input.1, ranked(&elements, input)?);
+        Computed::Ok((!indices.is_empty()).then(|| {
+            let value = |rank: f64| elements.values.as_primitive::<Float64Type>().value(indices[rank as usize]);
+            interpolated((indices.len() - 1) as f64 * fraction, value)
         }))
     })
 }
@@ -146,8 +146,8 @@ fn continuous(args: &Args) -> Computed<ArrayRef> {
 fn discrete(args: &Args) -> Computed<ArrayRef> {
     let elements = Elements::new(args.elements(0))?;
     args.choose(&elements.values, |input: (Span, f64, bool)| {
-        let (fraction, places) = (input.1, ranked(&elements, input)?);
-        Ok(places.get(((places.len() as f64 * fraction).ceil() as usize).saturating_sub(1)).copied())
+        let (fraction, indices) = (input.1, ranked(&elements, input)?);
+        Ok(indices.get(((indices.len() as f64 * fraction).ceil() as usize).saturating_sub(1)).copied())
     })
 }
 
@@ -162,8 +162,8 @@ fn mode(call: Call, group: Group) -> Result<Typed> {
     Ok(Typed::kernel("mode", args, value.data_type, Nulls::Maybe, |args| {
         let elements = Elements::new(args.elements(0))?;
         args.choose(&elements.values, |input: (Span, f64, bool)| {
-            let places = ranked(&elements, input)?;
-            let runs = places.chunk_by(|a, b| elements.key(*a) == elements.key(*b));
+            let indices = ranked(&elements, input)?;
+            let runs = indices.chunk_by(|a, b| elements.key(*a) == elements.key(*b));
             Ok(runs.rev().max_by_key(|run| run.len()).map(|run| run[0]))
         })
     })

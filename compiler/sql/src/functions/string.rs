@@ -167,14 +167,14 @@ fn concat_ws(call: Call) -> Result<Typed> {
             let (separator, mut before) = (separator(row)?, "");
             for (texts, list, mask) in &parts {
                 let row = row & mask;
-                let places = match list {
+                let indices = match list {
                     None => row..row + 1,
                     Some(list) if list.is_null(row) => 0..0,
                     Some(list) => list.offsets()[row] as usize..list.offsets()[row + 1] as usize,
                 };
-                for place in places.filter(|place| texts.is_valid(*place)) {
+                for position in indices.filter(|position| texts.is_valid(*position)) {
                     bytes.extend_from_slice(before.as_bytes());
-                    bytes.extend_from_slice(texts.value(place).as_bytes());
+                    bytes.extend_from_slice(texts.value(position).as_bytes());
                     before = separator;
                 }
             }
@@ -246,10 +246,10 @@ pub fn window(position: i64, length: i64, total: impl FnOnce() -> usize) -> Rang
 }
 
 fn slice(text: &str, position: i64, length: i64) -> &str {
-    let places = window(position, length, || text.chars().count());
+    let indices = window(position, length, || text.chars().count());
     let offset = |text: &str, count: usize| text.char_indices().nth(count).map_or(text.len(), |(offset, _)| offset);
-    let rest = &text[offset(text, places.start)..];
-    if places.len() >= rest.len() { rest } else { &rest[..offset(rest, places.len())] }
+    let rest = &text[offset(text, indices.start)..];
+    if indices.len() >= rest.len() { rest } else { &rest[..offset(rest, indices.len())] }
 }
 
 fn substring(call: Call) -> Result<Typed> {
@@ -342,13 +342,13 @@ fn substring_index<'a>((text, delimiter, count): (&'a str, &str, i32)) -> &'a st
 }
 
 fn split_part<'a>((text, delimiter, part): (&'a str, &str, i64)) -> Computed<&'a str> {
-    let place = match part {
+    let index = match part {
         0 => return Err(fault!("split_part has no part 0 of '{text}': parts are counted from 1")),
         _ if delimiter.is_empty() => return Ok(if part.abs() == 1 { text } else { "" }),
         1.. => part - 1,
         _ => text.split(delimiter).count() as i64 + part,
     };
-    Ok(usize::try_from(place).ok().and_then(|place| text.split(delimiter).nth(place)).unwrap_or(""))
+    Ok(usize::try_from(index).ok().and_then(|index| text.split(delimiter).nth(index)).unwrap_or(""))
 }
 
 fn elt(args: &Args) -> Computed<ArrayRef> {
@@ -413,8 +413,8 @@ fn is_decimal_digit(letter: char) -> bool {
 }
 
 fn luhn(text: &str) -> bool {
-    let digits = text.chars().rev().enumerate().map(|(place, digit)| {
-        let value = digit.to_digit(10)? << (place % 2);
+    let digits = text.chars().rev().enumerate().map(|(index, digit)| {
+        let value = digit.to_digit(10)? << (index % 2);
         Some(u64::from(value / 10 + value % 10))
     });
     !text.is_empty() && digits.sum::<Option<u64>>().is_some_and(|sum| sum % 10 == 0)

@@ -79,8 +79,8 @@ pub fn field_at(value: Typed, index: usize) -> Typed {
     Typed::kernel("field", [value, Typed::literal(index as i32)], returns, Nulls::Maybe, |args: &Args| {
         let index = args.reader::<i32>(1)?(0).unwrap_or(0) as usize;
         match args.data_type(0) {
-            List(_) => args.gather(&nested::field(&args.elements(0), index)?, |span: Range<usize>, places| {
-                places.extend(span.map(Some));
+            List(_) => args.gather(&nested::field(&args.elements(0), index)?, |span: Range<usize>, indices| {
+                indices.extend(span.map(Some));
                 Ok(())
             }),
             _ => nested::field(&args.array(0)?, index),

@@ -46,9 +46,9 @@ impl<V> Cells<V> {
     }
 
     #[inline]
-    fn place(&self, row: usize) -> Option<usize> {
-        let place = row & self.mask;
-        self.nulls.as_ref().is_none_or(|nulls| nulls.is_valid(place)).then_some(place)
+    fn slot(&self, row: usize) -> Option<usize> {
+        let slot = row & self.mask;
+        self.nulls.as_ref().is_none_or(|nulls| nulls.is_valid(slot)).then_some(slot)
     }
 }
 
@@ -80,7 +80,7 @@ macro_rules! number {
 
             #[inline]
             fn read(reader: &Self::Reader, row: usize) -> Option<Self> {
-                reader.place(row).map(|place| reader.values[place])
+                reader.slot(row).map(|slot| reader.values[slot])
             }
         }
 
@@ -115,7 +115,7 @@ number!(i128, Decimal128Type, std::convert::identity);
 number!(f64, Float64Type, |value: f64| if value.is_nan() { f64::NAN } else { value });
 
 macro_rules! input {
-    ($life:lifetime, $cell:ty, $values:ty, $open:expr, |$held:ident, $place:ident| $read:expr) => {
+    ($life:lifetime, $cell:ty, $values:ty, $open:expr, |$held:ident, $slot:ident| $read:expr) => {
         impl<$life> Input<$life> for $cell {
             type Reader = Cells<$values>;
 
@@ -125,26 +125,26 @@ macro_rules! input {
 
             #[inline]
             fn read(reader: &Self::Reader, row: usize) -> Option<Self> {
-                let ($held, $place) = (&reader.values, reader.place(row)?);
+                let ($held, $slot) = (&reader.values, reader.slot(row)?);
                 Some($read)
             }
         }
     };
 }
 
-input!('a, &'a str, &'a StringArray, |array| array.as_string_opt(), |values, place| values.value(place));
-input!('a, &'a [u8], &'a BinaryArray, |array| array.as_binary_opt(), |values, place| values.value(place));
-input!('a, bool, &'a BooleanBuffer, |array| Some(array.as_boolean_opt()?.values()), |values, place| values.value(place));
+input!('a, &'a str, &'a StringArray, |array| array.as_string_opt(), |values, slot| values.value(slot));
+input!('a, &'a [u8], &'a BinaryArray, |array| array.as_binary_opt(), |values, slot| values.value(slot));
+input!('a, bool, &'a BooleanBuffer, |array| Some(array.as_boolean_opt()?.values()), |values, slot| values.value(slot));
 // An array or a map is read as the range of its elements in the child array.
 input!(
     'a,
     Range<usize>,
     &'a OffsetBuffer<i32>,
     |array| array.as_list_opt().map(|list| list.offsets()).or(array.as_map_opt().map(|map| map.offsets())),
-    |offsets, place| offsets[place] as usize..offsets[place + 1] as usize
+    |offsets, slot| offsets[slot] as usize..offsets[slot + 1] as usize
 );
-// Any value is read as its place in the argument's own array.
-input!('a, usize, (), |_| Some(()), |_values, place| place);
+// Any value is read as its slot in the argument's own array.
+input!('a, usize, (), |_| Some(()), |_values, slot| slot);
 
 impl<'a, T: Input<'a>> Input<'a> for Option<T> {
     type Reader = T::Reader;

@@ -54,7 +54,7 @@ impl Args {
         self.values[index].data_type()
     }
 
-    /// An argument as it came, and the mask that turns a row's number into its place there.
+    /// An argument as it came, and the mask that turns a row's number into its index there.
     pub fn raw(&self, index: usize) -> (&ArrayRef, usize) {
         (&self.values[index], if self.values[index].len() == self.rows { usize::MAX } else { 0 })
     }

@@ -17,7 +17,7 @@ use super::{Args, Input, fault};
 /// The length of each row's array, or nothing for a null.
 pub type Lengths = Vec<Option<usize>>;
 /// The place of a value in some array, or nothing for a null.
-pub type Place = Option<usize>;
+pub type MaybeIndex = Option<usize>;
 
 /// The most elements that a function puts in one array.
 pub const MAX_ELEMENTS: usize = 50_000_000;
@@ -42,12 +42,12 @@ pub fn field(structs: &ArrayRef, index: usize) -> Result<ArrayRef> {
     }
 }
 
-pub fn pick(values: &ArrayRef, places: impl IntoIterator<Item = Place>) -> Result<ArrayRef> {
-    let places: UInt64Array = places.into_iter().map(|place| place.map(|place| place as u64)).collect();
-    if places.null_count() == places.len() {
-        return Ok(new_null_array(values.data_type(), places.len()));
+pub fn pick(values: &ArrayRef, indices: impl IntoIterator<Item = MaybeIndex>) -> Result<ArrayRef> {
+    let indices: UInt64Array = indices.into_iter().map(|index| index.map(|index| index as u64)).collect();
+    if indices.null_count() == indices.len() {
+        return Ok(new_null_array(values.data_type(), indices.len()));
     }
-    Ok(take(values, &places, None)?)
+    Ok(take(values, &indices, None)?)
 }
 
 /// The arrays end to end, and where each starts.
@@ -123,7 +123,7 @@ pub fn keys(values: &ArrayRef) -> Result<Rows> {
 /// A test of whether the value at a place is there, which also holds for the type `void`.
 pub fn presence(values: &ArrayRef) -> impl Fn(usize) -> bool + use<> {
     let nulls = values.logical_nulls();
-    move |place| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(place))
+    move |index| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(index))
 }
 
 impl Args {
@@ -136,24 +136,24 @@ impl Args {
     pub fn choose<'a, I: Input<'a>>(
         &'a self,
         values: &ArrayRef,
-        mut choose: impl FnMut(I) -> Result<Place>,
+        mut choose: impl FnMut(I) -> Result<MaybeIndex>,
     ) -> Result<ArrayRef> {
         let read = self.reader(0)?;
-        let places = (0..self.rows).map(|row| match read(row).map(&mut choose) {
+        let indices = (0..self.rows).map(|row| match read(row).map(&mut choose) {
             Some(Err(_)) if self.lenient => Ok(None),
-            place => place.unwrap_or(Ok(None)),
+            index => index.unwrap_or(Ok(None)),
         });
-        pick(values, places.collect::<Result<Vec<_>>>()?)
+        pick(values, indices.collect::<Result<Vec<_>>>()?)
     }
 
     /// Makes each row's array or map by choosing some of `values`.
     pub fn gather<'a, I: Input<'a>>(
         &'a self,
         values: &ArrayRef,
-        choose: impl FnMut(I, &mut Vec<Place>) -> Result<()>,
+        choose: impl FnMut(I, &mut Vec<MaybeIndex>) -> Result<()>,
     ) -> Result<ArrayRef> {
-        let (lengths, places) = self.chosen(choose)?;
-        assemble(&self.returns, &lengths, pick(values, places)?)
+        let (lengths, indices) = self.chosen(choose)?;
+        assemble(&self.returns, &lengths, pick(values, indices)?)
     }
 
     /// What `choose` adds for all the rows, and how much for each. It starts each row with an empty vector.

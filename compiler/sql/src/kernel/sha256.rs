@@ -85,9 +85,9 @@ const ROUNDS: [u32; 64] = root_fractions(3);
 #[allow(clippy::needless_range_loop, reason = "a loop over the lanes is what becomes one vector instruction")]
 fn hash(blocks: &mut Blocks) {
     let mut schedule: [Words; 16] = [[0; LANES]; 16];
-    for (place, words) in schedule.iter_mut().enumerate() {
+    for (index, words) in schedule.iter_mut().enumerate() {
         for lane in 0..LANES {
-            words[lane] = u32::from_ne_bytes(blocks[lane].as_chunks().0[place]);
+            words[lane] = u32::from_ne_bytes(blocks[lane].as_chunks().0[index]);
         }
     }
     schedule.as_flattened_mut().iter_mut().for_each(|word| *word = u32::from_be(*word));
@@ -118,9 +118,9 @@ fn hash(blocks: &mut Blocks) {
         }
     }
     let mut digests = [[[0; 4]; 8]; LANES];
-    for (place, words) in state.iter().enumerate() {
+    for (index, words) in state.iter().enumerate() {
         for lane in 0..LANES {
-            digests[lane][place] = words[lane].wrapping_add(INITIAL[place]).to_be_bytes();
+            digests[lane][index] = words[lane].wrapping_add(INITIAL[index]).to_be_bytes();
         }
     }
     hexadecimal(digests.as_flattened().as_flattened(), blocks.as_flattened_mut());
@@ -142,7 +142,7 @@ mod tests {
 
     #[test]
     fn every_length_and_count_gives_the_digest_of_one_at_a_time() {
-        let message = |seed: u8| (0..seed % 56).map(|place| place.wrapping_mul(37) ^ seed).collect();
+        let message = |seed: u8| (0..seed % 56).map(|index| index.wrapping_mul(37) ^ seed).collect();
         let messages: Vec<Vec<u8>> = (0..120).map(message).collect();
         for way in [hash as Hash].into_iter().chain(fastest()) {
             for count in [0, 1, 16, 17, 120] {

@@ -27,11 +27,11 @@ use datafusion::physical_planner::{ExtensionPlanner, PhysicalPlanner};
 use crate::syntax::with_stack;
 
 pub(super) fn with_barriers(plan: LogicalPlan, joins_by_sorting: bool) -> Result<LogicalPlan> {
-    place(plan, true, joins_by_sorting)
+    insert_barriers(plan, true, joins_by_sorting)
 }
 
 /// The plan's result, or a limit, may need the node's rows `in_order`. A sort below a barrier would be removed.
-fn place(node: LogicalPlan, in_order: bool, joins_by_sorting: bool) -> Result<LogicalPlan> {
+fn insert_barriers(node: LogicalPlan, in_order: bool, joins_by_sorting: bool) -> Result<LogicalPlan> {
     use LogicalPlan::{Join, Limit, Projection, Sort, SubqueryAlias, Window};
     if let Limit(limit) = &node
         && matches!(*limit.input, Projection(_) | SubqueryAlias(_))
@@ -39,10 +39,14 @@ fn place(node: LogicalPlan, in_order: bool, joins_by_sorting: bool) -> Result<Lo
         // A sort is removed, too, if a projection below its limit leaves out a column that it sorts by.
         let limited =
             |input| Ok(Transformed::yes(Limit(logical_expr::Limit { input: Arc::new(input), ..limit.clone() })));
-        return place(LogicalPlan::clone(&limit.input).map_children(limited)?.data, in_order, joins_by_sorting);
+        return insert_barriers(
+            LogicalPlan::clone(&limit.input).map_children(limited)?.data,
+            in_order,
+            joins_by_sorting,
+        );
     }
     let inputs_in_order = matches!(node, Limit(_)) || in_order && matches!(node, Projection(_) | SubqueryAlias(_));
-    let below = |input| with_stack(|| place(input, inputs_in_order, joins_by_sorting)).map(Transformed::yes);
+    let below = |input| with_stack(|| insert_barriers(input, inputs_in_order, joins_by_sorting)).map(Transformed::yes);
     Ok(match node.map_children(below)?.data {
         Join(mut join) => {
             if matches!(join.join_type, JoinType::Right | JoinType::Full) {

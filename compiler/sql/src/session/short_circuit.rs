@@ -70,11 +70,11 @@ pub(crate) fn short_circuit(expr: Expr) -> Result<Expr> {
 fn truth_value(condition: Expr, operator: Operator) -> Result<Expr> {
     let mut before = parts_in_turn(condition.clone(), operator);
     let risky = before.iter().enumerate().filter(|(_, part)| may_fail(part) && is_large(part));
-    let Some((place, _)) = risky.max_by_key(|(_, part)| terms(part)) else {
+    let Some((index, _)) = risky.max_by_key(|(_, part)| terms(part)) else {
         return Ok(case(vec![(is(condition.clone(), true)?, lit(true)), (is(condition, false)?, lit(false))], None));
     };
-    let (after, decisive) = (before.split_off(place + 1), operator == Operator::Or);
-    let mut value = short_circuit(before.remove(place))?;
+    let (after, decisive) = (before.split_off(index + 1), operator == Operator::Or);
+    let mut value = short_circuit(before.remove(index))?;
     if !after.is_empty() {
         let rest = short_circuit(connect(operator, after))?;
         let unknown = binary_expr(lit(ScalarValue::Boolean(None)), operator, rest.clone());

@@ -27,7 +27,7 @@ impl Parser<'_> {
         self.word(1) == "=>"
     }
 
-    /// Reads the rest of a call's arguments, which all have names, and puts them in their places.
+    /// Reads the rest of a call's arguments, which all have names, and puts them in order.
     pub fn named_arguments(&mut self, call: &mut Call) -> Result<()> {
         let (parameters, span) = (parameters(&call.name.text), self.span());
         if parameters.is_empty() {
@@ -41,17 +41,17 @@ impl Parser<'_> {
             Ok((name, parser.expression()?))
         })?;
         for (Name { text, span }, value) in named {
-            let Some(place) = parameters.iter().position(|(known, _)| *known == text) else {
+            let Some(index) = parameters.iter().position(|(known, _)| *known == text) else {
                 let error = SqlError::mistyped(format!("`{}` has no parameter `{text}`", call.name.text));
                 return Err(error.at(&span).suggest(&text, parameters.iter().map(|(known, _)| *known)));
             };
-            placed.resize(placed.len().max(place + 1), None);
-            if placed[place].replace(value).is_some() {
+            placed.resize(placed.len().max(index + 1), None);
+            if placed[index].replace(value).is_some() {
                 return Err(SqlError::mistyped(format!("`{text}` is given twice")).at(&span));
             }
         }
-        for (place, given) in placed.into_iter().enumerate() {
-            let (name, default) = parameters.get(place).copied().unwrap_or_default();
+        for (index, given) in placed.into_iter().enumerate() {
+            let (name, default) = parameters.get(index).copied().unwrap_or_default();
             let default =
                 default.map(|text| Expr { kind: Kind::Literal(ScalarValue::from(text), None), span: span.clone() });
             let missing = || SqlError::mistyped(format!("`{}` needs its `{name}`", call.name.text)).at(&span);

@@ -99,8 +99,8 @@ pub fn fixed(text: &str) -> Option<FixedOffset> {
         _ => return None,
     };
     let mut seconds = 0;
-    for (place, part) in parts.iter().enumerate() {
-        seconds += part.parse::<i32>().ok().filter(|part| *part < 60)? * [3600, 60, 1].get(place)?;
+    for (index, part) in parts.iter().enumerate() {
+        seconds += part.parse::<i32>().ok().filter(|part| *part < 60)? * [3600, 60, 1].get(index)?;
     }
     FixedOffset::east_opt(if sign == "-" { -seconds } else { seconds }).filter(|_| seconds <= 18 * 3600)
 }

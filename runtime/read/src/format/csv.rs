@@ -7,11 +7,13 @@ use std::sync::Arc;
 
 use memchr::{memchr, memchr2, memchr3};
 
-use super::{Chunk, Chunks, gather, header};
+use super::chunk::{Chunk, Chunks, gather};
+use super::header;
 use crate::bytes::Text;
 use crate::columns::{CellsBuilder, Records, Untyped};
+use crate::error::Unreadable;
+use crate::limits;
 use crate::rules::{Heading, Rules};
-use crate::{Unreadable, limits};
 
 const DELIMITERS: [char; 4] = [',', ';', '\t', '|'];
 /// The header is sought in at most this much text.
@@ -176,20 +178,20 @@ impl Delimiter {
 
     /// A quote is special only at the start of a field.
     fn record_end(&self, text: &str) -> End {
-        let (bytes, mut place) = (text.as_bytes(), 0);
-        while let Some(found) = memchr3(b'"', b'\n', b'\r', &bytes[place..]).map(|offset| place + offset) {
+        let (bytes, mut index) = (text.as_bytes(), 0);
+        while let Some(found) = memchr3(b'"', b'\n', b'\r', &bytes[index..]).map(|offset| index + offset) {
             if bytes[found] != b'"' {
                 return End::Line(found);
             }
-            place = found + 1;
+            index = found + 1;
             if found == 0 || self.ends(&text[..found]) {
-                let Some((length, _)) = quoted_length(&text[place..]) else { return End::InQuotes };
-                let (value, after) = (&bytes[place..place + length], self.unpadded(&text[place + length + 1..]));
+                let Some((length, _)) = quoted_length(&text[index..]) else { return End::InQuotes };
+                let (value, after) = (&bytes[index..index + length], self.unpadded(&text[index + length + 1..]));
                 let ends_field = after.is_empty() || after.starts_with(&self.mark) || after.starts_with(['\n', '\r']);
                 if !ends_field && memchr2(b'\n', b'\r', value).is_some() {
-                    return End::Runaway(place);
+                    return End::Runaway(index);
                 }
-                place += length + 1;
+                index += length + 1;
             }
         }
         End::NotYet
@@ -240,13 +242,13 @@ impl Delimiter {
 
 /// The length up to the closing quote, and whether doubled quotes come before it.
 fn quoted_length(text: &str) -> Option<(usize, bool)> {
-    let (bytes, mut place) = (text.as_bytes(), 0);
+    let (bytes, mut index) = (text.as_bytes(), 0);
     loop {
-        let quote = place + memchr(b'"', &bytes[place..])?;
+        let quote = index + memchr(b'"', &bytes[index..])?;
         if bytes.get(quote + 1) != Some(&b'"') {
-            return Some((quote, place > 0));
+            return Some((quote, index > 0));
         }
-        place = quote + 2;
+        index = quote + 2;
     }
 }
 

@@ -8,11 +8,11 @@ use medal_plan::system;
 
 use super::debezium_custom::Custom;
 use super::debezium_value::{self, Encodings};
-use super::json::{Field, Table};
 use super::json_split::Splitter;
-use super::json_value::{self, JsonError, Member, Scalar, member};
-use crate::Unreadable;
+use super::json_table::{Field, Table};
 use crate::columns::{Column, Records, Untyped, Values};
+use crate::error::Unreadable;
+use crate::json_value::{self, JsonError, Member, Scalar, member};
 use crate::rules::{Heading, Rules, folded};
 
 #[derive(Debug, thiserror::Error)]
@@ -246,5 +246,5 @@ fn position(source: &[Member]) -> Option<String> {
         let server = number("server_id").filter(|id| *id != 0).map(|id| format!("@{id}")).unwrap_or_default();
         return Some(format!("{file:010}/{:020}/{:010}{server}", number("pos")?, number("row").unwrap_or(0)));
     }
-    number("lsn").or_else(|| number("scn")).map(|place| format!("{place:020}"))
+    number("lsn").or_else(|| number("scn")).map(|position| format!("{position:020}"))
 }

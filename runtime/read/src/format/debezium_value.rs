@@ -9,7 +9,7 @@ use datafusion::arrow::datatypes::{DataType, i256};
 use serde_json::Value;
 
 use super::debezium_custom::Custom;
-use super::json_value::{self, JsonError, Scalar, member};
+use crate::json_value::{self, JsonError, Scalar, member};
 use crate::render::quoted;
 use crate::rules::{Rules, folded};
 

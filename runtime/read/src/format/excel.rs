@@ -1,18 +1,21 @@
 //! Excel workbooks (`.xlsx`). A sheet is streamed on a thread of its own, since its reader borrows the workbook.
 
+use calamine::Reader;
 use std::collections::{BTreeMap, HashMap};
 use std::io::{self, BufReader, Read};
 use std::sync::Arc;
 use std::sync::mpsc::{SyncSender, sync_channel};
 
-use calamine::{DataRef, Reader, SheetType, SheetVisible, Xlsx};
+use calamine::{DataRef, SheetType, SheetVisible, Xlsx};
 
+use super::chunk::{Chunk, Chunks, guarded};
 use super::excel_cell::Cell;
-use super::{Chunk, Chunks, guarded, header};
+use super::header;
 use crate::bytes::SharedFile;
 use crate::columns::{CellsBuilder, Untyped};
+use crate::error::Unreadable;
+use crate::limits;
 use crate::rules::{Heading, Rules};
-use crate::{Unreadable, limits};
 
 const NAME: &str = "an .xlsx workbook";
 
@@ -127,7 +130,7 @@ fn find_header(workbook: &mut Workbook, sheet: String, rules: &Rules) -> Result<
         rows += 1;
         let width = row.keys().last().map_or(0, |last| last + 1);
         let names: Vec<_> =
-            (0..width).map(|place| row.remove(&place).map(|cell| cell.text).unwrap_or_default()).collect();
+            (0..width).map(|index| row.remove(&index).map(|cell| cell.text).unwrap_or_default()).collect();
         let likeness = wanted.likeness(&names);
         if best.as_ref().is_none_or(|best| likeness > best.likeness) {
             best = Some(Header { sheet: sheet.clone(), rows, names, likeness });
@@ -187,11 +190,11 @@ impl Merges {
     /// A value that also spans several columns belongs to the first.
     fn fill(&mut self, number: u32, row: &mut Row) {
         self.open.retain(|_, (last, _)| *last >= number);
-        for (place, cell) in row.iter() {
-            self.open.extend(self.ends.get(&(number, *place)).map(|last| (*place, (*last, cell.clone()))));
+        for (index, cell) in row.iter() {
+            self.open.extend(self.ends.get(&(number, *index)).map(|last| (*index, (*last, cell.clone()))));
         }
-        for (place, (_, cell)) in &self.open {
-            row.entry(*place).or_insert_with(|| cell.clone());
+        for (index, (_, cell)) in &self.open {
+            row.entry(*index).or_insert_with(|| cell.clone());
         }
     }
 }
@@ -215,17 +218,17 @@ fn each_row(
             }
         }
         let Some(next) = next else { return Ok(()) };
-        let place;
-        (number, place) = next.pos;
+        let index;
+        (number, index) = next.pos;
         let cell = match &next.formula {
             Some(formula) if has_placeholders || next.value == DataRef::Empty => Some(Cell::uncalculated(formula)),
             _ => Cell::of(&next.value),
         };
         if let Some(cell) = cell {
-            if place as usize >= limits::COLUMNS {
+            if index as usize >= limits::COLUMNS {
                 return Err(Unreadable::TooManyColumns);
             }
-            row.insert(place as usize, cell);
+            row.insert(index as usize, cell);
         }
     }
 }
@@ -241,8 +244,8 @@ impl Chunk for SheetChunk {
         headings.resize(width.max(headings.len()), Some(Heading { name: String::new(), declared: None }));
         let mut columns: Vec<_> = headings.iter().map(|_| CellsBuilder::with_capacity(0, 0)).collect();
         for (index, row) in self.rows.iter().enumerate() {
-            for (place, cell) in row {
-                let cells = &mut columns[*place];
+            for (position, cell) in row {
+                let cells = &mut columns[*position];
                 cells.pad_to(index);
                 if let Some(flaw) = cell.flaw {
                     cells.flag(flaw);

@@ -4,8 +4,8 @@ use std::collections::HashSet;
 
 use datafusion::arrow::array::Array;
 
-use crate::Unreadable;
 use crate::columns::{CellsBuilder, Column, Values};
+use crate::error::Unreadable;
 use crate::limits;
 use crate::rules::{Heading, Rules, unspaced};
 
@@ -49,16 +49,16 @@ pub fn not_found(rules: &Rules) -> Unreadable {
     Unreadable::NoHeader(itertools::join(rules.declared.iter().take(5).map(|column| &column.name), ", "))
 }
 
-/// A column with no name is kept only if it holds a value, and is named by its place as Spark names it.
+/// A column with no name is kept only if it holds a value, and is named by its index as Spark names it.
 pub fn columns(headings: &[Option<Heading>], cells: Vec<CellsBuilder>) -> Result<Vec<Column>, Unreadable> {
     let mut columns = Vec::new();
-    for (place, (heading, cells)) in headings.iter().zip(cells).enumerate() {
+    for (index, (heading, cells)) in headings.iter().zip(cells).enumerate() {
         let (Some(mut heading), cells) = (heading.clone(), cells.finish()) else { continue };
         if heading.name.is_empty() {
             if cells.text.null_count() == cells.text.len() {
                 continue;
             }
-            heading.name = format!("_c{place}");
+            heading.name = format!("_c{index}");
             if headings.iter().flatten().any(|other| other.name.eq_ignore_ascii_case(&heading.name)) {
                 return Err(Unreadable::RepeatedColumn(heading.name));
             }

@@ -2,10 +2,10 @@
 
 use serde::de::IgnoredAny;
 
-use super::json_value;
-use crate::Unreadable;
 use crate::bytes::Text;
 use crate::columns::Records;
+use crate::error::Unreadable;
+use crate::json_value;
 
 pub struct Splitter {
     text: Text,
@@ -151,26 +151,26 @@ fn is_space(byte: u8) -> bool {
 
 /// The length of the value that starts the text, by its brackets and quotes alone. `None` if the text ends first.
 fn value_length(text: &str) -> Option<usize> {
-    let (bytes, mut place, mut depth) = (text.as_bytes(), 0, 0_usize);
+    let (bytes, mut index, mut depth) = (text.as_bytes(), 0, 0_usize);
     if !matches!(bytes.first()?, b'{' | b'[' | b'"') {
         return bytes.iter().position(|byte| is_space(*byte) || matches!(byte, b',' | b']' | b'}'));
     }
     loop {
-        match bytes.get(place)? {
+        match bytes.get(index)? {
             b'{' | b'[' => depth += 1,
             b'}' | b']' => depth -= 1,
             b'"' => loop {
-                place += 1 + memchr::memchr2(b'"', b'\\', bytes.get(place + 1..)?)?;
-                if bytes[place] == b'"' {
+                index += 1 + memchr::memchr2(b'"', b'\\', bytes.get(index + 1..)?)?;
+                if bytes[index] == b'"' {
                     break;
                 }
-                place += 1;
+                index += 1;
             },
             _ => {}
         }
-        place += 1;
+        index += 1;
         if depth == 0 {
-            return Some(place);
+            return Some(index);
         }
     }
 }

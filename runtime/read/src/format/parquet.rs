@@ -1,11 +1,12 @@
 //! Parquet. A chunk is a stretch of rows, decoded when it is parsed.
 
+use datafusion::arrow::array::RecordBatchReader;
 use std::io::{BufReader, Read};
 use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use datafusion::arrow::array::{RecordBatch, RecordBatchReader};
+use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::compute::concat_batches;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReaderBuilder};
@@ -14,17 +15,19 @@ use parquet::file::metadata::RowGroupMetaData;
 use parquet::file::reader::{ChunkReader, Length};
 use parquet::schema::types::ColumnDescPtr;
 
-use super::parquet_footer::Footer;
-use super::{Chunk, Chunks, parquet_size, parquet_value};
+use super::chunk::{Chunk, Chunks};
+use super::parquet_footer::{Footer, damaged};
+use super::{parquet_size, parquet_value};
 use crate::bytes::SharedFile;
 use crate::columns::{Column, Untyped, Values};
+use crate::error::Unreadable;
+use crate::limits;
 use crate::rules::{Heading, Rules};
-use crate::{Unreadable, limits};
 
 struct Layout {
     file: SharedFile,
     metadata: ArrowReaderMetadata,
-    /// Each column that is not dropped, with its place in the file.
+    /// Each column that is not dropped, with its index in the file.
     kept: Vec<(usize, Heading)>,
     /// For each column of the file, its leaves as they were written.
     leaves: Vec<Vec<ColumnDescPtr>>,
@@ -41,11 +44,11 @@ struct ParquetChunk {
 pub fn chunks(file: SharedFile, rules: &Rules, piece_rows: usize) -> Result<Chunks, Unreadable> {
     let Footer { metadata, written } = guarded(|| Footer::read(&file))?;
     let names: Vec<&String> = metadata.schema().fields().iter().map(|field| field.name()).collect();
-    let named = |(place, heading): (usize, Option<Heading>)| match heading? {
+    let named = |(position, heading): (usize, Option<Heading>)| match heading? {
         Heading { name, declared } if name.is_empty() => {
-            Some((place, Heading { name: format!("_c{place}"), declared }))
+            Some((position, Heading { name: format!("_c{position}"), declared }))
         }
-        heading => Some((place, heading)),
+        heading => Some((position, heading)),
     };
     let kept = rules.headings(&names)?.into_iter().enumerate().filter_map(named).collect();
     let mut leaves = vec![Vec::new(); written.root_schema().get_fields().len()];
@@ -54,7 +57,7 @@ pub fn chunks(file: SharedFile, rules: &Rules, piece_rows: usize) -> Result<Chun
     }
     let layout = Arc::new(Layout { file, metadata, kept, leaves });
     let groups = layout.metadata.metadata().row_groups();
-    let sizes: Vec<_> = super::guarded("Parquet", || groups.iter().map(|group| layout.size(group)).collect())?;
+    let sizes: Vec<_> = super::chunk::guarded("Parquet", || groups.iter().map(|group| layout.size(group)).collect())?;
     let chunks =
         stretches(&sizes, piece_rows).into_iter().flat_map(move |(groups, rows_before_groups, count, step)| {
             let layout = Arc::clone(&layout);
@@ -68,7 +71,7 @@ pub fn chunks(file: SharedFile, rules: &Rules, piece_rows: usize) -> Result<Chun
 
 impl Layout {
     fn projection(&self) -> ProjectionMask {
-        ProjectionMask::roots(self.metadata.parquet_schema(), self.kept.iter().map(|(place, _)| *place))
+        ProjectionMask::roots(self.metadata.parquet_schema(), self.kept.iter().map(|(index, _)| *index))
     }
 
     /// A row group's rows, and the bytes that its kept columns take once decoded.
@@ -102,12 +105,8 @@ fn stretches(sizes: &[(usize, usize)], piece_rows: usize) -> Vec<(Range<usize>, 
     stretches
 }
 
-pub(super) fn damaged(cause: impl ToString) -> Unreadable {
-    Unreadable::damaged("Parquet", cause)
-}
-
 fn guarded<T>(read: impl FnOnce() -> Result<T, ParquetError>) -> Result<T, Unreadable> {
-    super::guarded("Parquet", || read().map_err(damaged))
+    super::chunk::guarded("Parquet", || read().map_err(damaged))
 }
 
 impl ParquetChunk {
@@ -137,8 +136,8 @@ impl Chunk for ParquetChunk {
         let batch = guarded(|| self.decode())?;
         let mut untyped =
             Untyped::new(self.rows.clone().map(|row| (self.rows_before_groups + row + 1) as i64).collect());
-        for ((place, heading), values) in self.layout.kept.iter().zip(batch.columns()) {
-            let leaves = &self.layout.leaves[*place];
+        for ((index, heading), values) in self.layout.kept.iter().zip(batch.columns()) {
+            let leaves = &self.layout.leaves[*index];
             let values = match leaves.iter().any(parquet_value::needs_text) {
                 true => parquet_value::with_text(values, &mut leaves.iter())?,
                 false => Arc::clone(values),

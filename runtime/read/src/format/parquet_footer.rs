@@ -12,6 +12,7 @@ use parquet::file::metadata::{
 use parquet::schema::types::{ColumnDescPtr, SchemaDescPtr, SchemaDescriptor, Type, TypePtr};
 
 use crate::bytes::SharedFile;
+use crate::error::Unreadable;
 
 pub struct Footer {
     /// Parquet's own types decide, and not the Arrow types that a writer may have noted.
@@ -87,4 +88,8 @@ fn with_int96_in_micros(fields: &[FieldRef], leaves: &mut std::slice::Iter<Colum
         field.as_ref().clone().with_data_type(data_type)
     };
     fields.iter().map(field).collect()
+}
+
+pub(super) fn damaged(cause: impl ToString) -> Unreadable {
+    Unreadable::damaged("Parquet", cause)
 }

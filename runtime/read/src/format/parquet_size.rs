@@ -1,22 +1,24 @@
 //! How much memory a row group takes once decoded. Its stated size tells little: a dictionary and run lengths can hold
 //! gigabytes of values in a few bytes.
 
+use parquet::column::page::PageReader;
 use std::io::{BufReader, Read};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use bytes::Bytes;
 use parquet::basic::{Encoding, Type};
-use parquet::column::page::{Page, PageReader};
+use parquet::column::page::Page;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::reader::{ChunkReader, Length};
 use parquet::file::serialized_reader::SerializedPageReader;
 
-use super::parquet::damaged;
+use super::parquet_footer::damaged;
 use super::parquet_levels::{Rows, varint};
 use crate::bytes::SharedFile;
-use crate::{Unreadable, limits};
+use crate::error::Unreadable;
+use crate::limits;
 
 /// The decoded bytes of one column of a row group, unless a row or a page of it is too large to decode.
 pub fn decoded_bytes(file: &SharedFile, chunk: &ColumnChunkMetaData, rows: usize) -> Result<usize, Unreadable> {

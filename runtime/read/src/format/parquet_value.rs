@@ -9,7 +9,7 @@ use datafusion::arrow::datatypes::{DataType, FieldRef, IntervalMonthDayNano};
 use parquet::basic::{ConvertedType, LogicalType};
 use parquet::schema::types::ColumnDescPtr;
 
-use crate::Unreadable;
+use crate::error::Unreadable;
 
 pub fn needs_text(leaf: &ColumnDescPtr) -> bool {
     leaf.logical_type_ref() == Some(&LogicalType::Uuid) || leaf.converted_type() == ConvertedType::INTERVAL

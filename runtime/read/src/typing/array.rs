@@ -11,16 +11,22 @@ use datafusion::arrow::datatypes::{
 use datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
 use itertools::Itertools;
 
-use super::{Fault, Problem, Style, Typed, calendar, from_text, members};
+use super::fault::{Fault, Problem, Typed};
+use super::style::Style;
+use super::text::from_text;
+use super::{calendar, members};
 use crate::columns::Cells;
-use crate::{Unreadable, render};
+use crate::error::Unreadable;
+use crate::render;
 
 pub fn from_array(values: &ArrayRef, to: &DataType, style: &Style) -> Result<Typed, Unreadable> {
     let faultless = |values| Ok(Typed { values, faults: Vec::new() });
     match (values.data_type(), to) {
-        (DataType::Struct(_), DataType::Struct(fields)) => members::structs(values.as_struct(), fields, style),
-        (DataType::List(_), DataType::List(item)) => members::lists(values.as_list(), item, style),
-        (DataType::Map(..), DataType::Map(entry, _)) => members::maps(values.as_map(), entry, style),
+        (DataType::Struct(_), DataType::Struct(fields)) => {
+            members::structs(values.as_struct(), fields, style, from_array)
+        }
+        (DataType::List(_), DataType::List(item)) => members::lists(values.as_list(), item, style, from_array),
+        (DataType::Map(..), DataType::Map(entry, _)) => members::maps(values.as_map(), entry, style, from_array),
         (DataType::Date32, DataType::Date32) => {
             let days = values.as_primitive::<Date32Type>();
             with_faults(

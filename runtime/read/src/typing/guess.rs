@@ -4,10 +4,13 @@ use datafusion::arrow::array::Array;
 use datafusion::arrow::datatypes::{DataType, TimeUnit};
 use itertools::Itertools;
 
-use super::{Habits, Style, TimeFormat, from_text, storable};
+use super::array::storable;
+use super::style::{Habits, Style};
+use super::text::from_text;
 use crate::columns::{Cells, Values};
 use crate::draft::DraftColumn;
 use crate::rules::Rules;
+use crate::time_format::TimeFormat;
 
 const FROM_VALUES: &str = "from the values";
 

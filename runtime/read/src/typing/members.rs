@@ -9,22 +9,28 @@ use datafusion::arrow::buffer::{NullBuffer, OffsetBuffer};
 use datafusion::arrow::compute::{SortOptions, cast, take};
 use datafusion::arrow::datatypes::{DataType, FieldRef, Fields};
 
-use super::{Fault, Problem, Style, Typed, from_array};
+use super::fault::{Fault, Problem, Typed};
+use super::style::Style;
+use crate::error::Unreadable;
+use crate::render;
 use crate::rules::folded;
-use crate::{Unreadable, render};
 
+/// Types the members of a nested value, as a column of their own.
+type Typer = fn(&ArrayRef, &DataType, &Style) -> Result<Typed, Unreadable>;
 type Faults = Vec<(usize, Fault)>;
 
-pub(super) fn structs(values: &StructArray, fields: &Fields, style: &Style) -> Result<Typed, Unreadable> {
+pub(super) fn structs(values: &StructArray, fields: &Fields, style: &Style, typer: Typer) -> Result<Typed, Unreadable> {
     let (mut members, mut faults) = (Vec::new(), Vec::new());
     for field in fields {
         let similar = || {
             let name = folded(field.name());
-            values.fields().iter().position(|own| folded(own.name()) == name).map(|place| values.column(place))
+            values.fields().iter().position(|own| folded(own.name()) == name).map(|index| values.column(index))
         };
         let owner = |member| values.is_valid(member).then_some(member);
         members.push(match values.column_by_name(field.name()).or_else(similar) {
-            Some(own) => typed(own, field.data_type(), style, &format!(".{}", field.name()), owner, &mut faults)?,
+            Some(own) => {
+                typed(own, field.data_type(), (style, typer), &format!(".{}", field.name()), owner, &mut faults)?
+            }
             None => new_null_array(field.data_type(), values.len()),
         });
     }
@@ -32,22 +38,22 @@ pub(super) fn structs(values: &StructArray, fields: &Fields, style: &Style) -> R
     Ok(Typed { values: Arc::new(values), faults })
 }
 
-pub(super) fn lists(values: &ListArray, item: &FieldRef, style: &Style) -> Result<Typed, Unreadable> {
+pub(super) fn lists(values: &ListArray, item: &FieldRef, style: &Style, typer: Typer) -> Result<Typed, Unreadable> {
     let (mut faults, owner) = (Vec::new(), |member| owner_of(member, values.offsets(), values));
-    let items = typed(values.values(), item.data_type(), style, "[]", owner, &mut faults)?;
+    let items = typed(values.values(), item.data_type(), (style, typer), "[]", owner, &mut faults)?;
     let values = ListArray::try_new(Arc::clone(item), values.offsets().clone(), items, values.nulls().cloned())?;
     Ok(Typed { values: Arc::new(values), faults })
 }
 
 /// Entries are sorted by their key's text, as they are from JSON, so that their order in the file is no change.
-pub(super) fn maps(values: &MapArray, entry: &FieldRef, style: &Style) -> Result<Typed, Unreadable> {
+pub(super) fn maps(values: &MapArray, entry: &FieldRef, style: &Style, typer: Typer) -> Result<Typed, Unreadable> {
     let to = DataType::Map(Arc::clone(entry), false);
     let DataType::Struct(parts) = entry.data_type() else {
         return Err(Unreadable::Setting { setting: "type", value: to.to_string() });
     };
     let (mut faults, owner) = (Vec::new(), |member| owner_of(member, values.offsets(), values));
-    let keys = typed(values.keys(), parts[0].data_type(), style, "{key}", owner, &mut faults)?;
-    let items = typed(values.values(), parts[1].data_type(), style, "[]", owner, &mut faults)?;
+    let keys = typed(values.keys(), parts[0].data_type(), (style, typer), "{key}", owner, &mut faults)?;
+    let items = typed(values.values(), parts[1].data_type(), (style, typer), "[]", owner, &mut faults)?;
     let sortable = if keys.data_type().is_numeric() { cast(&keys, &DataType::Utf8)? } else { Arc::clone(&keys) };
     let compare = make_comparator(&sortable, &sortable, SortOptions::default())?;
 
@@ -88,12 +94,12 @@ fn owner_of(member: usize, offsets: &[i32], values: &dyn Array) -> Option<usize>
 fn typed(
     members: &ArrayRef,
     to: &DataType,
-    style: &Style,
+    (style, typer): (&Style, Typer),
     step: &str,
     owner: impl Fn(usize) -> Option<usize>,
     faults: &mut Faults,
 ) -> Result<ArrayRef, Unreadable> {
-    let typed = from_array(members, to, &Style { habits: &Default::default, ..*style })?;
+    let typed = typer(members, to, &Style { habits: &Default::default, ..*style })?;
     for (member, mut fault) in typed.faults {
         fault.path.insert_str(0, step);
         faults.extend(owner(member).map(|owner| (owner, fault)));

@@ -6,10 +6,12 @@ use datafusion::arrow::array::{Array, ArrayRef, ListArray, MapArray, StructArray
 use datafusion::arrow::buffer::{NullBuffer, OffsetBuffer};
 use datafusion::arrow::datatypes::{DataType, FieldRef, Fields};
 
-use super::{Fault, Problem, TextColumn, Typed, from_text};
-use crate::Unreadable;
+use super::fault::{Fault, Problem, Typed};
+use super::style::Style;
+use super::text_column::TextColumn;
 use crate::columns::CellsBuilder;
-use crate::format::json_value::{self, Member, Scalar};
+use crate::error::Unreadable;
+use crate::json_value::{self, Member, Scalar};
 use crate::rules::folded;
 
 pub(super) fn structs(column: &TextColumn, fields: &Fields) -> Result<Typed, Unreadable> {
@@ -27,10 +29,10 @@ pub(super) fn structs(column: &TextColumn, fields: &Fields) -> Result<Typed, Unr
         Ok(values)
     });
     let mut children = Vec::new();
-    for (place, field) in fields.iter().enumerate() {
+    for (index, field) in fields.iter().enumerate() {
         let mut members = Members::new(column);
         for (owner, values) in objects.iter().enumerate() {
-            members.push_json(owner, values.as_ref().and_then(|values| values[place]).unwrap_or("null"), &mut faults);
+            members.push_json(owner, values.as_ref().and_then(|values| values[index]).unwrap_or("null"), &mut faults);
         }
         children.push(members.typed(field.data_type(), &format!(".{}", field.name()), &mut faults)?);
     }
@@ -128,8 +130,8 @@ impl<'a> Members<'a> {
     }
 
     fn typed(self, to: &DataType, step: &str, faults: &mut Vec<(usize, Fault)>) -> Result<ArrayRef, Unreadable> {
-        let style = super::Style { has_base64: true, habits: &Default::default, ..*self.parent.style };
-        let typed = from_text(&self.cells.finish(), to, &style)?;
+        let style = Style { has_base64: true, habits: &Default::default, ..*self.parent.style };
+        let typed = (self.parent.type_members)(&self.cells.finish(), to, &style)?;
         for (member, mut fault) in typed.faults {
             fault.path.insert_str(0, step);
             faults.push((self.owners[member], fault));

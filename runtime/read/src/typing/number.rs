@@ -3,7 +3,8 @@
 use std::borrow::Cow;
 use std::str::FromStr;
 
-use super::{Habits, Problem, Style};
+use super::fault::Problem;
+use super::style::{Habits, Style};
 
 pub fn integer<T: FromStr + TryFrom<i128>>(text: &str, style: Option<&Style>) -> Result<T, Problem> {
     if let Ok(value) = text.parse() {

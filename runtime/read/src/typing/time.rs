@@ -1,37 +1,22 @@
 //! Dates and timestamps from text.
 
-use chrono::{Datelike, FixedOffset, Month, NaiveDate, NaiveDateTime, NaiveTime, Offset, TimeDelta, TimeZone, Weekday};
+use super::zone_name;
+use crate::time_format::TimeFormat;
+use chrono::Offset;
+use chrono::TimeZone;
+use chrono::{Datelike, FixedOffset, Month, NaiveDate, NaiveDateTime, NaiveTime, TimeDelta, Weekday};
 use chrono_tz::Tz;
 use datafusion::arrow::array::{ArrayRef, AsArray};
 use datafusion::arrow::datatypes::{DataType, Date32Type, TimestampMicrosecondType};
-use medal_sql::DatePattern;
 
-use super::{Habits, Problem, Style, calendar, zone_name};
-use crate::by_hand::sql_cast;
-
-/// One entry of a column's `format`.
-pub enum TimeFormat {
-    Pattern(DatePattern),
-    /// A pattern with the name of a zone in it.
-    Zoned(DatePattern),
-    /// A count since 1970, with this many to the second.
-    Epoch(i64),
-}
+use super::calendar;
+use super::fault::Problem;
+use super::style::{Habits, Style};
+use crate::render::sql_cast;
 
 type Moment = (NaiveDateTime, Option<FixedOffset>);
 
 impl TimeFormat {
-    pub fn new(text: &str) -> Option<Self> {
-        Some(match text {
-            "epoch_seconds" => Self::Epoch(1),
-            "epoch_millis" => Self::Epoch(1_000),
-            "epoch_micros" => Self::Epoch(1_000_000),
-            "epoch_nanos" => Self::Epoch(1_000_000_000),
-            pattern if pattern.contains('z') => Self::Zoned(DatePattern::new(pattern).ok()?),
-            pattern => Self::Pattern(DatePattern::new(pattern).ok()?),
-        })
-    }
-
     fn parse(&self, text: &str, home: Tz) -> Option<Moment> {
         match self {
             Self::Pattern(pattern) => pattern.parse(text),

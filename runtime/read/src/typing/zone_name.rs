@@ -1,8 +1,11 @@
 //! Abbreviations such as `PDT` and `PST`. Spark takes both for one region, and so cannot tell the two readings of the
 //! hour that the clocks repeat. Here each names an offset.
 
-use chrono::{FixedOffset, NaiveDateTime, Offset, TimeZone};
-use chrono_tz::{OffsetName, Tz};
+use chrono::Offset;
+use chrono::TimeZone;
+use chrono::{FixedOffset, NaiveDateTime};
+use chrono_tz::OffsetName;
+use chrono_tz::Tz;
 use medal_sql::DatePattern;
 
 /// Minutes east of Greenwich.

@@ -1,0 +1,128 @@
+//! Debezium follows each delete with a tombstone, and compaction may leave only that. Such a one lands as a delete.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use bytes::Bytes;
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use serde_json::value::RawValue;
+
+use super::batch::Message;
+use super::lines::{line, without_schema_id};
+use crate::window::row_hash;
+
+/// A tombstone comes straight after its delete, so few deletes need be remembered from one pull to the next.
+const REMEMBERED_DELETES: usize = 8;
+
+/// What the next pull must know of a partition.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct SeenKeys {
+    /// The hashes of the latest keys whose last event was a delete.
+    deleted: Vec<u64>,
+    /// The latest time on the database's clock, in milliseconds.
+    clock: Option<i64>,
+}
+
+/// Follows one partition.
+pub struct Tombstones<'a> {
+    key_columns: &'a [String],
+    seen: SeenKeys,
+    /// The keys whose last event was a delete.
+    deleted: HashSet<u64>,
+    /// Each waits for its key's next event, before which it must be dated.
+    lone: HashMap<Bytes, Lone>,
+}
+
+struct Lone {
+    offset: i64,
+    /// When the tombstone was sent, which is some time after the delete.
+    sent: i64,
+    /// The database's clock at the events before it.
+    clock: Option<i64>,
+}
+
+#[derive(Default, Deserialize)]
+struct Event {
+    op: Option<String>,
+    source: Option<Clock>,
+    payload: Option<Box<Event>>,
+}
+
+#[derive(Deserialize)]
+struct Clock {
+    ts_ms: Option<i64>,
+}
+
+type Members<'a> = BTreeMap<String, &'a RawValue>;
+
+impl<'a> Tombstones<'a> {
+    pub fn new(key_columns: &'a [String], seen: SeenKeys) -> Self {
+        Self { key_columns, deleted: seen.deleted.iter().copied().collect(), seen, lone: HashMap::new() }
+    }
+
+    /// Notes a message, and gives the line of a lone tombstone that must land before it.
+    pub fn before(&mut self, message: &Message) -> Option<String> {
+        let key = message.key.as_ref()?;
+        let hash = row_hash(&[Some(key)]);
+        let Some(value) = message.value.as_deref().filter(|value| !is_null(value)) else {
+            if self.deleted.insert(hash) {
+                let lone = Lone { offset: message.offset, sent: message.time, clock: self.seen.clock };
+                // A slice would keep its whole batch in memory.
+                self.lone.insert(Bytes::copy_from_slice(key), lone);
+            }
+            return None;
+        };
+        let mut event: Event = serde_json::from_slice(without_schema_id(value)).unwrap_or_default();
+        let event = event.payload.take().map_or(event, |payload| *payload);
+        let time = event.source.and_then(|source| source.ts_ms);
+        self.seen.clock = self.seen.clock.max(time);
+        self.seen.deleted.retain(|deleted| *deleted != hash);
+        if event.op.as_deref() == Some("d") {
+            self.deleted.insert(hash);
+            self.seen.deleted.insert(0, hash);
+            self.seen.deleted.truncate(REMEMBERED_DELETES);
+        } else {
+            self.deleted.remove(&hash);
+        }
+        self.lone.remove(key).map(|lone| self.delete(key, &lone, time))
+    }
+
+    /// The lines of the lone tombstones that no event followed.
+    pub fn finish(self) -> (Vec<String>, SeenKeys) {
+        let lone = self.lone.iter().sorted_by_key(|(_, lone)| lone.offset);
+        (lone.map(|(key, lone)| self.delete(key, lone, None)).collect(), self.seen)
+    }
+
+    fn delete(&self, key: &[u8], lone: &Lone, next_event: Option<i64>) -> String {
+        let time = lone.clock.map_or(lone.sent, |clock| lone.sent.max(clock.saturating_add(1)));
+        let time = next_event.map_or(time, |next| time.min(next.saturating_sub(1)));
+        self.event(without_schema_id(key), time).unwrap_or_else(|| line(&[b"a tombstone with the key ", key].concat()))
+    }
+
+    /// `None` if the key does not name a row.
+    fn event(&self, key: &[u8], time: i64) -> Option<String> {
+        let (mut row, mut schema): (Members, _) = (serde_json::from_slice(key).ok()?, None);
+        if row.keys().eq(["payload", "schema"]) {
+            schema = serde_json::from_str::<serde_json::Value>(row["schema"].get()).ok();
+            row = serde_json::from_str(row["payload"].get()).ok()?;
+        }
+        // A router that joins tables into one topic adds this to each key.
+        row.retain(|name, _| !name.starts_with("__dbz__"));
+        if !self.key_columns.iter().all(|column| row.keys().any(|name| name.to_lowercase() == column.to_lowercase())) {
+            return None;
+        }
+        let row = serde_json::to_string(&row).ok()?.replace(['\n', '\r'], " ");
+        let event = format!(r#"{{"op":"d","before":{row},"source":{{"ts_ms":{time}}}}}"#);
+        let Some(fields) = schema.as_ref().and_then(|schema| schema.get("fields")) else { return Some(event) };
+        Some(format!(
+            r#"{{"schema":{},"payload":{event}}}"#,
+            json!({ "fields": [{ "field": "after", "fields": fields }] })
+        ))
+    }
+}
+
+/// Older converters write a tombstone as JSON.
+fn is_null(value: &[u8]) -> bool {
+    matches!(value, b"null" | br#"{"schema":null,"payload":null}"#)
+}

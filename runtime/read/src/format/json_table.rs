@@ -1,0 +1,90 @@
+//! The fields of JSON records, as columns.
+
+use std::borrow::Cow;
+use std::collections::{HashMap, HashSet};
+
+use parking_lot::Mutex;
+
+use crate::columns::{CellsBuilder, Column, Values};
+use crate::error::Unreadable;
+use crate::json_value::{JsonError, Scalar};
+use crate::limits;
+use crate::rules::{Heading, Rules, folded};
+
+pub type Field<'a> = (Cow<'a, str>, Scalar<'a>);
+
+/// Columns that grow as records name them.
+pub struct Table<'a> {
+    pub rules: &'a Rules,
+    names_in_file: &'a Mutex<HashSet<String>>,
+    columns: Vec<(Heading, CellsBuilder)>,
+    /// The column for each name as spelled, or `None` if it is dropped.
+    by_spelling: HashMap<String, Option<usize>>,
+    /// The names of the last record, and their columns: the next one most likely has the same.
+    last: Vec<(String, Option<usize>)>,
+    rows: usize,
+}
+
+impl<'a> Table<'a> {
+    pub fn new(rules: &'a Rules, names_in_file: &'a Mutex<HashSet<String>>) -> Self {
+        Self { rules, names_in_file, columns: Vec::new(), by_spelling: HashMap::new(), last: Vec::new(), rows: 0 }
+    }
+
+    /// The inner error is the record's alone.
+    pub fn add(&mut self, fields: &[Field]) -> Result<Result<(), JsonError>, Unreadable> {
+        if !fields.iter().map(|(name, _)| &**name).eq(self.last.iter().map(|(name, _)| name.as_str())) {
+            let mut seen = HashSet::new();
+            if let Some((name, _)) = fields.iter().find(|(name, _)| !seen.insert(folded(name))) {
+                return Ok(Err(JsonError::Repeated(name.to_string())));
+            }
+            self.last.clear();
+            for (name, _) in fields {
+                let column = self.column(name)?;
+                self.last.push((name.to_string(), column));
+            }
+        }
+        for ((_, value), (_, column)) in fields.iter().zip(&self.last) {
+            let Some((_, cells)) = column.map(|column| &mut self.columns[column]) else { continue };
+            cells.pad_to(self.rows);
+            match value {
+                Scalar::Null => {}
+                Scalar::Text(text) | Scalar::Nested(text) => cells.push(text, false),
+                Scalar::Exact(text) => cells.push(text, true),
+            }
+        }
+        self.rows += 1;
+        Ok(Ok(()))
+    }
+
+    fn column(&mut self, name: &str) -> Result<Option<usize>, Unreadable> {
+        if let Some(column) = self.by_spelling.get(name) {
+            return Ok(*column);
+        }
+        let mut names_in_file = self.names_in_file.lock();
+        names_in_file.insert(folded(name));
+        if names_in_file.len() > limits::COLUMNS {
+            return Err(Unreadable::TooManyColumns);
+        }
+        let mut column = None;
+        if !self.rules.drops(name) {
+            let heading = self.rules.heading(if name.trim().is_empty() { "_c0" } else { name });
+            self.rules.check_not_reserved(&heading)?;
+            let wanted = folded(&heading.name);
+            let known = self.columns.iter().position(|(other, _)| other.name.to_lowercase() == wanted);
+            column = known.or(Some(self.columns.len()));
+            if known.is_none() {
+                self.columns.push((heading, CellsBuilder::with_capacity(0, 0)));
+            }
+        }
+        self.by_spelling.insert(name.into(), column);
+        Ok(column)
+    }
+
+    pub fn finish(self) -> Vec<Column> {
+        let column = |(heading, mut cells): (Heading, CellsBuilder)| {
+            cells.pad_to(self.rows);
+            Column::new(heading, Values::Text(cells.finish()))
+        };
+        self.columns.into_iter().map(column).collect()
+    }
+}

@@ -1,0 +1,124 @@
+//! Points each `references` column at a member of its dimension, or else at the unknown one.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{ArrayRef, RecordBatch};
+use datafusion::arrow::compute::kernels::zip::zip;
+use datafusion::arrow::compute::{filter, nullif};
+use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, when};
+use datafusion::prelude::{Expr, try_cast};
+use futures::future::try_join_all;
+use medal_common::time::Micros;
+use medal_common::{Error, Result};
+use medal_table::{ChangedRows, Engine, KeySet, Snapshot, column, column_of, conform, spawn};
+use tokio::sync::OnceCell;
+
+use super::evaluate::Past;
+use super::models::Gold;
+use super::recipe::{IS_UNKNOWN, Link, Recipe};
+
+/// For each of a recipe's links, the values that have a member. They are read when first asked for, and so not at all
+/// by a driver whose executors write the table.
+pub(super) struct Members {
+    engine: Engine,
+    plans: Vec<LogicalPlan>,
+    sets: OnceCell<Vec<Arc<KeySet>>>,
+}
+
+impl Members {
+    /// All the members of each link's dimension, or only those that `rows` ask for.
+    pub fn new(
+        engine: &Engine,
+        links: &[Link],
+        dimensions: Vec<LogicalPlanBuilder>,
+        rows: Option<&RecordBatch>,
+    ) -> Result<Arc<Self>> {
+        let mut plans = Vec::new();
+        for (link, mut members) in links.iter().zip(dimensions) {
+            let value = try_cast(column(&link.target.column), link.unknown.data_type());
+            if let Some(rows) = rows {
+                let asked = KeySet::new(vec![Arc::clone(column_of(rows, &link.column)?)])?;
+                members = members.filter(asked.holds(vec![value.clone()]))?;
+            }
+            plans.push(members.project([value])?.build()?);
+        }
+        Ok(Arc::new(Self { engine: engine.clone(), plans, sets: OnceCell::new() }))
+    }
+
+    pub async fn sets(&self) -> Result<&[Arc<KeySet>]> {
+        let lookup = |members: &LogicalPlan| {
+            let (engine, members) = (self.engine.clone(), members.clone());
+            spawn(async move { KeySet::new(engine.collect(&members).await?.columns().to_vec()) })
+        };
+        Ok(self.sets.get_or_try_init(|| try_join_all(self.plans.iter().map(lookup))).await?)
+    }
+}
+
+impl Gold {
+    pub(super) async fn members(
+        &self,
+        recipe: &Recipe,
+        time: Micros,
+        rows: Option<&RecordBatch>,
+        past: &mut Past,
+    ) -> Result<Arc<Members>> {
+        let mut dimensions = Vec::new();
+        for link in &recipe.links {
+            dimensions.push(self.table_at(&link.target.table, time, past).await?);
+        }
+        Members::new(&self.engine, &recipe.links, dimensions, rows)
+    }
+}
+
+impl Link {
+    /// Conditions that between them find the stored rows which this change to the dimension links differently.
+    pub fn stale_rows(&self, dimension: &ChangedRows) -> Result<Vec<Expr>> {
+        let members = |rows| {
+            Ok::<ArrayRef, Error>(datafusion::arrow::compute::cast(
+                column_of(rows, &self.target.column)?,
+                &self.unknown.data_type(),
+            )?)
+        };
+        let only_in = |these: &ArrayRef, others: &ArrayRef| {
+            let shared = KeySet::new(vec![Arc::clone(others)])?.contains(std::slice::from_ref(these))?;
+            KeySet::new(vec![filter(these, &datafusion::arrow::compute::not(&shared)?)?])
+        };
+        let (old, new) = (members(&dimension.old)?, members(&dimension.new)?);
+        let (came, went) = (only_in(&new, &old)?, only_in(&old, &new)?);
+        let arrived = (!came.is_empty())
+            .then(|| column(&self.missing).is_not_null().and(came.holds(vec![column(&self.missing)])));
+        Ok(arrived.into_iter().chain((!went.is_empty()).then(|| went.holds(vec![column(&self.column)]))).collect())
+    }
+}
+
+impl Recipe {
+    pub(super) fn link(&self, unlinked: &RecordBatch, members: &[Arc<KeySet>]) -> Result<RecordBatch> {
+        let mut values = conform(unlinked, &self.stored)?.columns().to_vec();
+        for (link, members) in self.links.iter().zip(members) {
+            let (index, aside) = (self.stored.index_of(&link.column)?, self.stored.index_of(&link.missing)?);
+            let found = members.contains(&values[index..=index])?;
+            if found.false_count() > 0 {
+                values[aside] = nullif(&values[index], &found)?;
+                values[index] = zip(&found, &values[index], &link.unknown.to_scalar()?)?;
+            }
+        }
+        Ok(RecordBatch::try_new(Arc::clone(&self.stored), values)?)
+    }
+
+    /// The stored rows as they were before linking, without the unknown row.
+    pub(super) fn unlink(&self, stored: &Snapshot) -> Result<LogicalPlanBuilder> {
+        let value = |name: &String| match self.links.iter().find(|link| link.column == *name) {
+            Some(link) => Ok(when(column(&link.missing).is_not_null(), column(&link.missing))
+                .otherwise(column(name))?
+                .alias(name)),
+            None => Ok(column(name).alias(name)),
+        };
+        let values: Vec<Expr> =
+            self.unlinked.fields().iter().map(|field| value(field.name())).collect::<Result<_>>()?;
+        Ok(self.without_unknown_row(stored)?.project(values)?)
+    }
+
+    pub(super) fn without_unknown_row(&self, stored: &Snapshot) -> Result<LogicalPlanBuilder> {
+        Ok(if self.model.unknown_row { stored.scan()?.filter(column(IS_UNKNOWN).is_null())? } else { stored.scan()? })
+    }
+}

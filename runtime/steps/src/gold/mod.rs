@@ -1,0 +1,33 @@
+//! Evaluates models.
+//!
+//! ```text
+//! choose ─▶ evaluate ─▶ screen ─▶ history ─▶ link ─▶ output
+//! ```
+//!
+//! [`choose`] and [`work`] find the least that has to be done. Whatever that is, the rows are those of a full evaluation.
+
+mod changes;
+mod choose;
+mod cursor;
+mod evaluate;
+mod history;
+mod link;
+mod models;
+mod moments;
+mod observe;
+mod output;
+mod part;
+mod ranges;
+mod recipe;
+mod refresh;
+mod screen;
+mod shuffled;
+#[cfg(test)]
+mod tests;
+mod warnings;
+mod work;
+
+pub use cursor::history_fingerprint;
+pub use evaluate::silver_at;
+pub use models::Gold;
+pub(crate) use shuffled::{WriteRanges, WriteRows};

@@ -1,0 +1,63 @@
+//! A first extract becomes silver's files without being decoded.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::Int64Array;
+use datafusion::arrow::datatypes::SchemaRef;
+use medal_common::time::load_id;
+use medal_common::{Counts, Result};
+use medal_store::Folder;
+use medal_table::{Change, DataFile, Difference, Encoded, Engine, Snapshot};
+use serde::{Deserialize, Serialize};
+
+use super::derivation::{Derivation, is_from};
+use super::versions::first_versions;
+use crate::executor::{Functions, Job};
+
+/// Makes a bronze file a silver one by adding the system columns. It gives no file for one that cannot be copied so.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct CopyFiles {
+    schema: SchemaRef,
+    folder: Folder,
+    load: i64,
+}
+
+impl Job for CopyFiles {
+    const NAME: &str = "copy";
+
+    type Input = Arc<DataFile>;
+    type Output = Snapshot;
+    type Prepared = Self;
+
+    fn prepare(self, _: Engine, _: &mut Functions) -> Result<Self::Prepared> {
+        Ok(self)
+    }
+
+    async fn run(job: Arc<Self::Prepared>, file: Self::Input) -> Result<Self::Output> {
+        let system_columns = first_versions(Arc::new(Int64Array::from_value(job.load, file.rows())))?;
+        let copy = Encoded::read(&file).await?.copy_with(system_columns, &job.schema, &job.folder).await?;
+        Ok(Snapshot { schema: Arc::clone(&job.schema), files: Vec::from_iter(copy) })
+    }
+
+    fn written<'a>(&'a self, output: &'a mut Self::Output) -> Vec<(&'a mut Snapshot, &'a Folder)> {
+        vec![(output, &self.folder)]
+    }
+}
+
+impl Derivation<'_> {
+    /// A lone arrival whose keys ascend is already its own first versions, clustered by key.
+    pub(super) async fn copy_first_load(&self) -> Result<Option<(Change, Counts)>> {
+        let [arrival] = self.accepted.as_slice() else { return Ok(None) };
+        let own = self.bronze.split_by(&is_from(&[arrival])?).0;
+        let plain = self.source.clock().is_none() && self.source.versioning.deleted_when.is_none();
+        if !plain || arrival.contents.imported || !arrival.contents.in_key_order || own.rows() as u64 != arrival.rows {
+            return Ok(None);
+        }
+        let (bytes, load) = (own.bytes(), load_id(arrival.time()));
+        let job = CopyFiles { schema: Arc::clone(&self.schema), folder: self.folder.clone(), load };
+        let copies = self.executor.tasks(job, own.files, bytes).await?;
+        let Some(files) = copies.into_iter().map(|mut copy| copy.files.pop()).collect() else { return Ok(None) };
+        let change = Change::new(Snapshot { schema: Arc::clone(&self.schema), files }, Some(Difference::UNKNOWN));
+        Ok(Some((change, Counts { added: arrival.rows, ..self.read() })))
+    }
+}

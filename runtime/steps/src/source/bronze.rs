@@ -1,0 +1,168 @@
+//! Adds new arrivals to bronze and quarantine, or derives both again from every arrival.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::SchemaRef;
+use futures::{StreamExt, TryStreamExt};
+use medal_common::{Counts, Error, Result};
+use medal_plan::{Layer, Source};
+use medal_table::{Change, DataFile, Difference, Sink, Snapshot, conform, spawn};
+
+use super::copy::LocalCopy;
+use super::eraser::{Eraser, Erasures};
+use super::ingest::{Ingest, Ingested, Typing};
+use super::land::Landed;
+use super::reread::{self, Obstacles, Retype};
+use super::shares::{self, Unread};
+use super::step::SourceStep;
+use super::width;
+use crate::arrival::Arrival;
+use crate::report::StepReport;
+use crate::schemas::{bronze_schema, needs_rewriting, quarantine_schema};
+
+pub(super) struct Typed {
+    pub bronze: Change,
+    pub quarantine: Change,
+    /// `None` if nothing was read.
+    pub report: Option<StepReport>,
+}
+
+pub(super) async fn update(
+    step: &Arc<SourceStep>,
+    source: &Arc<Source>,
+    arrivals: &mut [Arrival],
+    landed: Vec<Landed>,
+    why: Option<Retype>,
+) -> Result<Typed> {
+    let retype = why.is_some();
+    let [bronze_table, quarantine_table] = [Layer::Bronze, Layer::Quarantine].map(|layer| source.table(layer));
+    let mut copies: HashMap<i64, LocalCopy> = landed.into_iter().collect();
+    let erasures = Erasures::with(step.archive.erasures().await?, step.intake.erasing.as_deref());
+    let typing_of = |source| {
+        let eraser = erasures.as_ref().and_then(|erasures| Eraser::of(erasures, step.intake.erasing.clone(), source));
+        Typing::new(&step.context, source, eraser).map(Arc::new)
+    };
+    let (typing, import) = (typing_of(source)?, source.import().map(Arc::new));
+    let importing = import.as_ref().map_or(Ok(Arc::clone(&typing)), typing_of)?;
+    let (mut jobs, mut read) = (Vec::new(), Vec::new());
+    for (typing, imported) in [(typing, false), (importing, true)] {
+        let own = arrivals.iter().enumerate().filter(|(_, arrival)| arrival.contents.imported == imported);
+        let mut unread: Vec<Unread> = own
+            .map(|(index, arrival)| Unread { index, arrival: arrival.clone(), copy: copies.remove(&arrival.id) })
+            .filter(|unread| retype || unread.copy.is_some())
+            .collect();
+        for (index, ingested) in shares::take_heavy(step, &typing, &mut unread).await? {
+            let arrival = arrivals[index].clone();
+            if arrival.run != step.intake.run && why.is_some_and(|why| why.keeps_rows_of(&arrival, &ingested.arrival)) {
+                unread.push(Unread { index, arrival, copy: None });
+            } else {
+                read.push((index, (ingested, Obstacles::default())));
+            }
+        }
+        for Unread { index, arrival, copy } in unread {
+            let (step, typing) = (Arc::clone(step), Arc::clone(&typing));
+            let job = async move {
+                match copy {
+                    Some(copy) => Ok((read_new(&step, typing, arrival, copy).await?, Obstacles::default())),
+                    None => reread::reread(&step, typing, arrival, why.unwrap_or(Retype::SameRules)).await,
+                }
+            };
+            jobs.push(async move { Ok::<_, Error>((index, spawn(job).await?)) });
+        }
+    }
+    read.extend(futures::stream::iter(jobs).buffered(step.context.engine.threads * 2).try_collect::<Vec<_>>().await?);
+    read.sort_by_key(|(index, _)| *index);
+    width::limit_columns(source, arrivals, read.iter_mut().map(|(index, read)| (*index, &mut read.0)).collect())
+        .await?;
+
+    let mut report = StepReport {
+        how: step.context.why_derived_again(&bronze_table).filter(|_| retype),
+        ..StepReport::new(&bronze_table)
+    };
+    let (mut written, mut rejected, mut hindered) = (Vec::new(), Vec::new(), Vec::new());
+    let any = retype || !read.is_empty();
+    for (index, (ingested, obstacles)) in read {
+        tally(&mut report, source, &ingested.arrival);
+        arrivals[index] = ingested.arrival;
+        written.extend(ingested.bronze);
+        rejected.extend(ingested.quarantine);
+        hindered.push((index, obstacles));
+    }
+    let hindered = hindered.into_iter().map(|(index, obstacles)| (&arrivals[index], obstacles));
+    reread::warnings(hindered.collect(), why).into_iter().for_each(|warning| report.warn(warning));
+    let mut bronze = Snapshot::empty(bronze_schema(source, arrivals)?);
+    let mut quarantine = Snapshot::empty(quarantine_schema()?);
+    if !retype {
+        let (old_bronze, old_quarantine) = tokio::try_join!(
+            step.context.tables.published(&bronze_table),
+            step.context.tables.published(&quarantine_table)
+        )?;
+        written.insert(0, old_bronze);
+        quarantine.files = old_quarantine.files;
+    }
+    for part in written {
+        let fits = !needs_rewriting(&part.schema, &bronze.schema);
+        bronze.files.extend(if fits { part.files } else { rewritten(step, source, &part, &bronze.schema).await? });
+    }
+    let quarantine_changed = retype || !rejected.is_empty();
+    quarantine.files.extend(rejected);
+
+    let bronze = Change::new(bronze, any.then_some(Difference::UNKNOWN));
+    let quarantine = Change::new(quarantine, quarantine_changed.then_some(Difference::UNKNOWN));
+
+    Ok(Typed { bronze, quarantine, report: any.then_some(report) })
+}
+
+fn tally(report: &mut StepReport, source: &Source, arrival: &Arrival) {
+    report.counts += Counts {
+        read: arrival.rows + arrival.rejected,
+        rejected: arrival.rejected,
+        added: arrival.rows,
+        ..Counts::default()
+    };
+    for (name, count) in &arrival.contents.broken {
+        *report.broken_expectations.entry(name.clone()).or_default() += count;
+    }
+    if let Some(first) = arrival.first_reject(source) {
+        report.warnings.push(format!("{}: {} in quarantine. The first is {first}", arrival.path, arrival.rejected));
+    }
+}
+
+/// Reads a new arrival's copy while that is being stored.
+async fn read_new(step: &SourceStep, typing: Arc<Typing>, arrival: Arrival, copy: LocalCopy) -> Result<Ingested> {
+    let ingest = Ingest::new(Arc::clone(&typing), arrival.clone());
+    if typing.eraser.is_some() {
+        // Only reading it tells whether the file may be kept.
+        let ingested = ingest.file(&copy.file).await?;
+        if let Some(name) = ingested.arrival.raw_file.as_ref().filter(|_| !step.intake.aside) {
+            step.archive.raw_files().upload(name, &copy.file).await?;
+        }
+        return Ok(ingested);
+    }
+    let (raw_files, file) = (step.archive.raw_files(), copy.file.to_path_buf());
+    let name = arrival.raw_file.filter(|_| !step.intake.aside);
+    let keep = spawn(async move {
+        if let Some(name) = name {
+            raw_files.upload(&name, &file).await?;
+        }
+        Ok(())
+    });
+    Ok(tokio::try_join!(ingest.file(&copy.file), keep)?.0)
+}
+
+/// For when an undeclared column takes another spelling or a wider type.
+async fn rewritten(
+    step: &SourceStep,
+    source: &Source,
+    part: &Snapshot,
+    schema: &SchemaRef,
+) -> Result<Vec<Arc<DataFile>>> {
+    let mut sink = Sink::new(&step.context.engine, &step.context.tables.folder(&source.table(Layer::Bronze)), schema);
+    for file in &part.files {
+        for batch in file.read(&part.schema).await? {
+            sink.push(conform(&batch, schema)?).await?;
+        }
+    }
+    Ok(sink.finish().await?.files)
+}

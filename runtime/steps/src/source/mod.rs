@@ -1,0 +1,27 @@
+//! One source's step: land what is new, type it into bronze, judge it, and bring silver up to date.
+//!
+//! A source's three tables and its arrivals change together or not at all.
+
+mod bronze;
+mod complete;
+mod copy;
+mod eraser;
+mod ingest;
+mod judge;
+mod land;
+mod mend;
+mod notice;
+mod reread;
+mod run;
+mod shares;
+mod step;
+mod upgrade;
+mod warnings;
+mod width;
+
+pub use copy::landing_file;
+pub use eraser::{Erasing, ErasureTarget, Erasures};
+pub use reread::DAMAGED_RAW_FILE;
+pub use run::SourceResult;
+pub(crate) use shares::TypeFiles;
+pub use step::{Archive, Intake, Lent, SourceStep, StoredRows};

@@ -1,0 +1,116 @@
+//! A project on disk: compiling it, finding its lake, and planning a deployment there.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use medal_compiler::{Compilation, Diagnostic, PROJECT_FILE};
+use medal_plan::{Plan, UnitTest};
+use medal_runtime::{Lake, Options};
+
+use crate::deployment::{Deployment, Target};
+use crate::engine::{ClusterUrl, Engine};
+use crate::error::{Error, Result};
+use crate::files::Folder;
+use crate::git::Commit;
+use crate::open_lineage::OpenLineage;
+use crate::site::{Site, current_dir};
+
+/// Its public fields are the command's global flags. Nothing is read until a method needs it.
+#[derive(Clone)]
+pub struct Project {
+    dir: PathBuf,
+    /// An environment from `medal.toml`.
+    pub env: Option<String>,
+    /// A path or URL, in place of the lake in `medal.toml`.
+    pub lake: Option<String>,
+    /// In place of the engine in `medal.toml`.
+    pub engine: Option<Engine>,
+    pub options: Options,
+}
+
+/// Manifests that have no errors.
+#[non_exhaustive]
+pub struct Compiled {
+    pub plan: Plan,
+    pub tests: Vec<UnitTest>,
+    pub warnings: Vec<Diagnostic>,
+}
+
+impl Compiled {
+    fn of(Compilation { project, diagnostics }: Compilation) -> Result<Self> {
+        match project {
+            Some(project) => Ok(Self { plan: project.plan, tests: project.tests, warnings: diagnostics }),
+            None => Err(Error::Invalid(diagnostics)),
+        }
+    }
+}
+
+impl Project {
+    /// The project in this folder, else the nearest one above it.
+    pub fn open(folder: impl AsRef<Path>) -> Result<Self> {
+        let start = current_dir()?.join(folder);
+        let start = start.canonicalize().map_err(Error::io(format!("cannot open {}", start.display())))?;
+        let found = start.ancestors().find(|folder| folder.join(PROJECT_FILE).is_file()).map(Path::to_owned);
+        let (dir, options) = (found.ok_or(Error::NoProject(start))?, Options::default());
+        Ok(Self { dir, env: None, lake: None, engine: None, options })
+    }
+
+    /// The folder that holds its `medal.toml`.
+    pub fn dir(&self) -> &Path {
+        &self.dir
+    }
+
+    pub fn files(&self) -> Result<Folder> {
+        Folder::open(&self.dir)
+    }
+
+    pub fn compile(&self) -> Result<Compiled> {
+        Compiled::of(medal_compiler::compile(&self.files()?, self.env.as_deref()))
+    }
+
+    /// The same checks. It is faster, and its plan has no refresh strategies, so it is not one to deploy.
+    pub fn validate(&self) -> Result<Compiled> {
+        Compiled::of(medal_compiler::validate(&self.files()?, self.env.as_deref()))
+    }
+
+    /// The plan of the manifests at a Git branch, tag or commit. One from before the project began has an empty plan.
+    pub fn plan_at(&self, reference: &str) -> Result<Plan> {
+        let commit = Commit::open(&self.dir, reference)?;
+        if !commit.has_project() {
+            return Ok(Plan::empty(""));
+        }
+        let invalid = |diagnostics| Error::InvalidBase { reference: reference.to_owned(), diagnostics };
+        medal_compiler::compile_base(&commit, self.env.as_deref()).map_err(invalid)
+    }
+
+    /// Reads `medal.toml` alone, and so works whatever the state of the table manifests.
+    pub fn site(&self) -> Result<Site> {
+        Site::read(&self.dir, self.env.as_deref(), self.lake.as_deref(), self.engine.as_ref())
+    }
+
+    pub async fn open_lake(&self) -> Result<Lake> {
+        let (site, mut options) = (self.site()?, self.options.clone());
+        options.cluster = site.cluster.clone().map(ClusterUrl::cluster).or(options.cluster);
+        options.publishers.extend(OpenLineage::from_environment().map(|server| Arc::new(server) as _));
+        Ok(Lake::open(&site.location(), &options).await?)
+    }
+
+    /// What deploying the manifests would change in the lake.
+    pub async fn plan(&self) -> Result<Deployment> {
+        self.plan_selected(self.compile()?, &[]).await
+    }
+
+    /// The same for only the changes to the tables that `selectors` name, in the forms of `--select`. None names all.
+    pub async fn plan_selected(&self, compiled: Compiled, selectors: &[String]) -> Result<Deployment> {
+        self.target().await?.deployment(compiled.plan, selectors)
+    }
+
+    /// The deployment that [`Deployment::save`] wrote, unless the lake is not as it was when that was reviewed.
+    pub async fn saved_plan(&self, file: &Path) -> Result<Deployment> {
+        self.target().await?.saved(file)
+    }
+
+    async fn target(&self) -> Result<Target> {
+        Target::of(self.open_lake().await?, self.site()?.lake).await
+    }
+}
