@@ -14,9 +14,8 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 
 use crate::connection::Connection;
 use crate::postgres_url;
+pub use crate::postgres_url::NAME;
 use crate::server::{Column, EachRow, Server, Table, decimal, qualified, timestamp};
-
-pub const NAME: &str = "PostgreSQL";
 
 /// The settings fix how values are spelled, whatever the role's own are.
 const BEGIN: &str = "begin isolation level repeatable read read only; set local timezone = 'UTC'; \

@@ -11,6 +11,8 @@ use tokio_postgres::config::SslMode;
 use crate::connection::{Connection, Parameter, Tls};
 use crate::tls;
 
+pub const NAME: &str = "PostgreSQL";
+
 pub struct Settings {
     pub driver: Config,
     pub tls: ClientConfig,
@@ -109,7 +111,7 @@ pub fn settings(connection: &Connection) -> Result<Settings, ExtractError> {
     }
     let escaped = |value: &str| value.replace('\\', "\\\\").replace('\'', "\\'");
     let text = keys.iter().map(|(key, value)| format!("{key}='{}'", escaped(value))).join(" ");
-    let mut driver: Config = text.parse().map_err(|error| ExtractError::connect(super::postgres::NAME, error))?;
+    let mut driver: Config = text.parse().map_err(|error| ExtractError::connect(NAME, error))?;
     driver.ssl_mode(match connection.tls {
         Tls::Off => SslMode::Disable,
         Tls::Preferred => SslMode::Prefer,

@@ -2,7 +2,6 @@
 
 use async_trait::async_trait;
 use datafusion::arrow::datatypes::{DataType, TimeUnit};
-use futures::FutureExt;
 use medal_common::{ExtractError, Warning};
 
 pub type EachRow<'a> = dyn FnMut(&[Option<&[u8]>]) -> Result<(), ExtractError> + Send + 'a;

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use futures::StreamExt;
 use itertools::Itertools;
 use medal_common::Warning;
 use medal_plan::{Layer, TableName};

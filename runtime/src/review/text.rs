@@ -2,7 +2,6 @@
 
 use datafusion::arrow::array::{ArrayRef, AsArray};
 use datafusion::arrow::datatypes::DataType;
-use futures::StreamExt;
 use medal_common::Result;
 
 /// Each value as Spark's `cast(… as string)` writes it.

@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 
 use datafusion::arrow::array::{AsArray, BooleanArray, RecordBatch};
 use datafusion::arrow::compute::nullif;
-use itertools::Itertools;
 use medal_common::{Error, Result};
 use medal_lake::Lakehouse;
 use medal_plan::{Layer, Plan, Source, TableName};

@@ -7,7 +7,6 @@ use std::sync::Arc;
 
 use datafusion::arrow::datatypes::SchemaRef;
 use futures::future::try_join_all;
-use itertools::Itertools;
 use medal_common::time::Micros;
 use medal_common::{Error, Result};
 use medal_store::Folder;

@@ -1,7 +1,7 @@
 //! What a mapping returns at each of several moments, as rows with the spans in which it does.
 
 use datafusion::logical_expr::LogicalPlanBuilder;
-use futures::{StreamExt, TryStreamExt};
+use futures::TryStreamExt;
 use medal_common::Result;
 use medal_incremental::{FROM, Mapping, TO};
 use medal_table::{Sink, Snapshot, conform, widen, with_system_columns};

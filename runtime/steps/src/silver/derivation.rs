@@ -7,7 +7,6 @@ use datafusion::arrow::array::Int64Array;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::logical_expr::LogicalPlanBuilder;
 use datafusion::prelude::Expr;
-use futures::StreamExt;
 use medal_common::time::Micros;
 use medal_common::{Counts, Result};
 use medal_plan::{Source, system};

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::prelude::Expr;
-use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
 use medal_common::Result;
 use medal_common::time::{Micros, literal};

@@ -3,8 +3,7 @@
 use std::io::Write;
 use std::path::Path;
 
-use futures::{StreamExt, TryStreamExt};
-use itertools::Itertools;
+use futures::TryStreamExt;
 use medal_common::{Error, Result};
 use medal_connect::resolve_secrets;
 use medal_plan::{FilePattern, Origin, Source};
