@@ -105,8 +105,7 @@ fn main() -> ExitCode {
     // A panic has printed its message already.
     let outcome = worker.into_diagnostic().and_then(|worker| worker.join().unwrap_or(Ok(ExitCode::FAILURE)));
     outcome.unwrap_or_else(|error| {
-        project::report(error.downcast_ref().map_or(&[], medal::Error::diagnostics));
-        output::note(format_args!("{error:?}"));
+        project::report_error(&error);
         ExitCode::FAILURE
     })
 }

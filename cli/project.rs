@@ -29,6 +29,12 @@ pub fn report(found: &[Diagnostic]) {
     found.iter().for_each(|finding| note(format_args!("{:?}", Report::new(finding.clone()))));
 }
 
+/// With the compiler's findings before it, where those are its cause.
+pub fn report_error(error: &Report) {
+    report(error.downcast_ref().map_or(&[], medal::Error::diagnostics));
+    note(format_args!("{error:?}"));
+}
+
 /// The root of the git repository that holds the project, else the project.
 pub fn repository(project: &Path) -> &Path {
     project.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(project)

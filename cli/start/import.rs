@@ -49,7 +49,7 @@ impl Args {
         let mut has_failed = false;
         let sources = drafts.into_iter().map(|draft| write_source(global, &root, &draft?));
         for outcome in sources.chain(manifests.into_iter().map(|path| write_schema(global, &root, path))) {
-            has_failed |= outcome.map_err(|error| note(format_args!("{error:?}"))).is_err();
+            has_failed |= outcome.map_err(|error| project::report_error(&error)).is_err();
         }
         Ok(if has_failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
     }

@@ -19,6 +19,7 @@ use futures::TryStreamExt;
 use medal_runtime::cluster::{Cluster, Fault, Outcome, Reply, Submission};
 use medal_runtime::{Error, Result};
 
+use crate::attempts::is_refusal;
 use crate::codec::Codec;
 use crate::fault::unpack;
 use crate::session::{self, Job};
@@ -27,8 +28,8 @@ use crate::{Address, VERSION, shapes};
 
 /// How long a run waits for the scheduler to answer, and then for a first executor.
 const PATIENCE: Duration = Duration::from_secs(10);
-/// An executor may die after a job ends, with replies that have yet to be fetched.
-const TRIES: usize = 3;
+/// An executor may die with shuffled rows, or after a job ends, with replies that have yet to be fetched.
+const TRIES: usize = 4;
 
 /// A Ballista cluster that `medal cluster` started.
 pub struct Ballista {
@@ -160,7 +161,11 @@ impl Cluster for Ballista {
         loop {
             tries += 1;
             let job = self.submit(Arc::clone(&plan), &codec, options.clone(), Arc::clone(&brief));
-            match job.await.map_err(|error| self.failure(&error))?.try_collect::<Vec<_>>().await {
+            let replying = match job.await {
+                Err(error) if tries < TRIES && is_refusal(&error) => continue,
+                ended => ended.map_err(|error| self.failure(&error))?,
+            };
+            match replying.try_collect::<Vec<_>>().await {
                 Ok(rows) => return replies(&rows).map(Outcome::Done),
                 Err(error) if tries == TRIES => return Err(self.failure(&error)),
                 Err(_) => {}

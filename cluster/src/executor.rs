@@ -9,6 +9,7 @@ use ballista_executor::executor_process::{ExecutorProcessConfig, start_executor_
 use medal_runtime::{Error, Options, Result};
 use tokio::runtime::Builder;
 
+use crate::attempts::FirstAttempts;
 use crate::codec::Codec;
 use crate::host::{Host, STACK_BYTES, no_thread};
 use crate::session::{self, MESSAGE_BYTES, SCHEDULING};
@@ -67,6 +68,7 @@ impl Executor {
             memory_pool_size: Some((self.options.memory_limit as u64 / 2).max(1)),
             grpc_max_decoding_message_size: MESSAGE_BYTES,
             grpc_max_encoding_message_size: MESSAGE_BYTES,
+            override_execution_engine: Some(Arc::new(FirstAttempts::new())),
             override_config_producer: Some(Arc::new(session::blank)),
             override_runtime_producer: Some(Arc::new(|_| Stores::Real.runtime())),
             override_physical_codec: Some(Arc::new(Codec {

@@ -7,8 +7,10 @@
 //! `medal-runtime` decides what is sent, and does the work. Ballista cuts a plan into stages, places and retries their
 //! tasks, and moves rows between them. This crate joins the two.
 
+mod attempts;
 mod client;
 mod codec;
+mod connections;
 mod executor;
 mod fault;
 mod function;

@@ -118,15 +118,15 @@ async fn a_changed_row_reaches_the_slices_that_join_to_it() {
 }
 
 #[tokio::test]
-async fn a_restricted_mapping_gives_the_rows_of_its_slices() {
+async fn a_restricted_mapping_gives_whole_partitions_of_a_window() {
     let (mapping, _) =
-        analyse("select cast(id as string) as k, sum(amount) over (partition by ref) as v from gold.orders");
-    let all = lines(bind(mapping.plan.clone(), &present()).unwrap()).await;
-    let first = mapping.restricted(&|parts: Vec<Expr>| parts[0].clone().eq(lit(1))).unwrap();
-    // The window still sees the order that the restriction leaves out.
-    let found = lines(bind(first.plan, &present()).unwrap()).await;
-    assert_eq!(found, all.into_iter().filter(|line| line.starts_with("1|12|")).collect());
-    assert_eq!(found.len(), 1);
+        analyse("select concat_ws('~', ref, id) as k, sum(amount) over (partition by ref) as v from gold.orders");
+    assert_eq!(mapping.slice.as_ref().unwrap().origins, ["ref"]);
+    let restricted = mapping.restricted(&|parts: Vec<Expr>| parts[0].clone().eq(lit(10))).unwrap();
+    assert_eq!(
+        lines(bind(restricted.plan, &present()).unwrap()).await.into_iter().collect_vec(),
+        ["10~1|12|10", "10~2|12|10"]
+    );
 }
 
 #[tokio::test]

@@ -118,7 +118,8 @@ fn honours_conditional_puts(cloud: &Cloud) {
             let (won, lost): (Vec<_>, Vec<_>) =
                 futures::future::join_all(puts).await.into_iter().partition(Result::is_ok);
             assert!(
-                lost.iter().all(|lost| matches!(lost, Err(Error::AlreadyExists { .. } | Error::Precondition { .. })))
+                lost.iter().all(|lost| matches!(lost, Err(Error::AlreadyExists { .. } | Error::Precondition { .. }))),
+                "{lost:?}"
             );
             assert_eq!(won.len(), 1);
             won.into_iter().flatten().next().unwrap()
