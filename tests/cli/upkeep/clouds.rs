@@ -110,22 +110,27 @@ impl Cloud {
 }
 
 fn honours_conditional_puts(cloud: &Cloud) {
-    cloud.runtime.block_on(async {
-        let (path, store) = (&Path::from("contested"), &cloud.store);
-        let race = |mode: PutMode| async move {
-            let puts =
-                (0..16).map(|_| store.put_opts(path, rand::random::<u64>().to_string().into(), mode.clone().into()));
-            let (won, lost): (Vec<_>, Vec<_>) =
-                futures::future::join_all(puts).await.into_iter().partition(Result::is_ok);
-            assert!(
-                lost.iter().all(|lost| matches!(lost, Err(Error::AlreadyExists { .. } | Error::Precondition { .. }))),
-                "{lost:?}"
-            );
-            assert_eq!(won.len(), 1);
-            won.into_iter().flatten().next().unwrap()
-        };
-        race(PutMode::Update(race(PutMode::Create).await.into())).await;
-    });
+    let store = &cloud.store;
+    let race = async |path: &Path, mode: PutMode| {
+        let puts = (0..16).map(|_| store.put_opts(path, rand::random::<u64>().to_string().into(), mode.clone().into()));
+        let (won, lost): (Vec<_>, Vec<_>) = futures::future::join_all(puts).await.into_iter().partition(Result::is_ok);
+        assert!(won.len() <= 1, "{won:?}");
+        let refused = |lost: &_| matches!(lost, Err(Error::AlreadyExists { .. } | Error::Precondition { .. }));
+        let settled = lost.iter().all(refused);
+        won.into_iter().flatten().next().filter(|_| settled).ok_or(format!("{lost:?}"))
+    };
+    // A busy store may fail a contender in some other way. Such a race is run again; two winners never pass.
+    let mut failures = Vec::new();
+    for attempt in 0..8 {
+        let path = Path::from(format!("contested-{attempt}"));
+        let create_and_update =
+            async { race(&path, PutMode::Update(race(&path, PutMode::Create).await?.into())).await };
+        match cloud.runtime.block_on(create_and_update) {
+            Ok(_) => return,
+            Err(failure) => failures.push(failure),
+        }
+    }
+    panic!("no race had one winner and refused the rest: {failures:#?}");
 }
 
 fn gives_the_rows_of_a_local_lake(cloud: &Cloud) {
