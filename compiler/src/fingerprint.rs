@@ -66,6 +66,7 @@ pub fn model(model: &Model, normalized: Option<&str>) -> String {
         inputs: _,
         key,
         write,
+        cluster_by: _,
         unknown_row,
         expectations,
         refresh: _,

@@ -39,8 +39,8 @@ pub(crate) fn identity(plan: &Plan, table: &TableName) -> Vec<String> {
 /// Each side without the files that both have.
 pub(crate) fn unshared(old: &Snapshot, new: &Snapshot) -> [Snapshot; 2] {
     [(old, new), (new, old)].map(|(side, other)| {
-        let theirs: HashSet<&str> = other.files.iter().map(|file| file.name.as_str()).collect();
-        side.with_files(side.files.iter().filter(|file| !theirs.contains(file.name.as_str())).cloned())
+        let theirs: HashSet<_> = other.files.iter().map(|file| file.version()).collect();
+        side.with_files(side.files.iter().filter(|file| !theirs.contains(&file.version())).cloned())
     })
 }
 

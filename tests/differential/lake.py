@@ -5,6 +5,7 @@ import os
 import subprocess
 from collections import Counter
 from datetime import datetime
+from itertools import chain, compress, repeat
 from pathlib import Path
 
 import pyarrow.parquet
@@ -23,7 +24,7 @@ class Fault(Exception):
 
 class Lake:
     def __init__(self, medal, folder, tuning):
-        self.medal, self.folder, self.files = medal, Path(folder), {}
+        self.medal, self.folder, self.files, self.vectors = medal, Path(folder), {}, set()
         self.environment = {name: value for name, value in os.environ.items() if name != "MEDAL_LAKE"}
         self.environment |= {"NO_COLOR": "1"} | ({"MEDAL_TEST_TUNING": ",".join(tuning)} if tuning else {})
         self.write("medal.toml", 'name = "trial"\n' + "".join(f'rules.{rule} = "allow"\n' for rule in ALLOWED))
@@ -42,12 +43,24 @@ class Lake:
             raise Fault("no end", f"medal {words[0]} ran for {TIMEOUT_SECONDS} s") from None
 
     def rows(self, table, columns):
-        folder, live = self.folder / "lake/Tables" / table.replace(".", "/"), set()
+        folder, live = self.folder / "lake/Tables" / table.replace(".", "/"), {}
         for commit in sorted(folder.glob("_delta_log/*.json")):
             actions = [json.loads(line) for line in commit.read_text().splitlines()]
-            live -= {action["remove"]["path"] for action in actions if "remove" in action}
-            live |= {action["add"]["path"] for action in actions if "add" in action}
-        return Counter(row for name in live for row in self.read(folder / name, columns))
+            for action in actions:
+                live.pop(action.get("remove", {}).get("path"), None)
+            live |= {add["path"]: add.get("deletionVector") for action in actions if (add := action.get("add"))}
+        kept = self.kept_rows(folder) if any(live.values()) else {}
+        files = (compress(self.read(folder / name, columns), chain(kept.get(name, ()), repeat(True))) for name in live)
+        return Counter(chain.from_iterable(files))
+
+    def kept_rows(self, folder):
+        """For each file with a deletion vector, which rows count, as Delta's own kernel reads that."""
+        from deltalake import DeltaTable
+
+        vectors = pyarrow.table(DeltaTable(folder).deletion_vectors()).to_pylist()
+        kept = {vector["filepath"].rsplit("/")[-1]: vector["selection_vector"] for vector in vectors}
+        self.vectors |= set(kept)
+        return kept
 
     def read(self, path, columns):
         if path not in self.files:

@@ -24,6 +24,7 @@ class Model:
     references: "Model | None" = None
     keeps: str | None = None  # A `drop` expectation.
     integer: str = "int"
+    cluster_by: tuple = ()
 
     @property
     def key(self):
@@ -55,6 +56,7 @@ class Model:
             link = f', references = "{self.references.name.removeprefix("gold.")}"' if name == "fk" else ""
             lines.append(f'schema.{name} = {{ type = "{type_name}"{link} }}')
         lines += [f"write.key = {list(self.key)}"] if self.key else []
+        lines += [f"write.cluster_by = {list(self.cluster_by)}"] if self.cluster_by else []
         lines += {
             "type 2": [f"write.scd_columns = {list(self.tracked)}"],
             "snapshot": ['write.every = "day"', "write.from = 2026-01-02"],
@@ -84,6 +86,7 @@ class Project:
     runs: tuple
     tuning: tuple
     verifies: bool
+    marks_deletions: bool
 
     def ancestors(self, name):
         models, found, waiting = {model.name: model for model in self.models}, set(), [name]
@@ -130,6 +133,7 @@ def random_model(rng, name, tables, dimensions):
         references=rng.choice(dimensions) if dimensions and rng.random() < 0.15 else None,
         keeps="n <> 2" if rng.random() < 0.05 else None,
         integer=rng.choice(["int", "bigint"]),
+        cluster_by=rng.choice([()] * 8 + [("n",), ("s", "ref")]),
     )
 
 
@@ -201,4 +205,4 @@ def random_project(seed, count):
         runs.append(Run(tuple(waiting), rng.choice([1, 2, 8]), select))
         waiting = []
     tuning = tuple(name for name, share in zip(TUNINGS, [0.3, 0.3, 0.05, 0.15], strict=True) if rng.random() < share)
-    return Project(sources, tuple(models), tuple(runs), tuning, verifies=seed % 4 == 0)
+    return Project(sources, tuple(models), tuple(runs), tuning, verifies=seed % 4 == 0, marks_deletions=seed % 3 == 1)

@@ -57,6 +57,7 @@ class Queries:
             return self.leaf(keyed)
         shapes = [self.lookups] * 4 + [self.grouped] * 2 + [self.latest, self.matched, self.halves, self.total]
         shapes += [self.windowed, self.first_rows, self.repeated, self.guarded, self.summed, self.summed]
+        shapes += [self.running, self.running, self.aged, self.in_span, self.summed_lookup, self.over_totals]
         if not keyed:
             shapes += [self.joined] * 7 + [self.set_operation] * 3 + [self.subtotals, self.exploded, self.shared]
         relation = self.rng.choice(shapes)(depth - 1, keyed)
@@ -176,6 +177,65 @@ class Queries:
         rows, values = self.input(depth), Expressions(self.rng, ["x"])
         columns = sql(CLAUSE, "coalesce({}, -1)", values.number()), values.aggregate(True), values.aggregate(True)
         return sql(KEYED, f"({COLUMNS} from {{}} x group by 1)", *columns, "'sum'", rows, size=min(rows.size, 30))
+
+    def summed_lookup(self, depth, _):
+        """Sums and counts over a join, either side of which may change."""
+        rng, values = self.rng, Expressions(self.rng, ["f", "d"])
+        facts, kind = self.input(0), rng.choice(["inner", "left", "left"])
+        key = sql(CLAUSE, "coalesce({}, -1)", values.number()) if rng.random() < 0.8 else "0"
+        text = f"({COLUMNS} from {{}} f {kind} join {{}} d on f.ref = d.id{'' if key == '0' else ' group by 1'})"
+        columns = key, values.aggregate(True), values.aggregate(True), "'sum'"
+        return sql(KEYED, text, *columns, facts, self.input(depth, True), size=min(facts.size, 30))
+
+    def over_totals(self, depth, _):
+        rows, values = self.input(depth), Expressions(self.rng, ["x"])
+        key = f"coalesce({values.column()}, -1)"
+        over = self.rng.choice(
+            [f"sum(sum(x.n)) over (order by {key} rows between 2 preceding and current row)", "rank() over (order by count(*))"]
+        )
+        text = f"({COLUMNS} from {{}} x group by {key})"
+        return sql(KEYED, text, key, values.aggregate(True), over, "'sum'", rows, size=min(rows.size, 30))
+
+    def running(self, depth, _):
+        """Windows of which medal evaluates only the end of each partition."""
+        rng, rows = self.rng, self.input(depth, True)
+        order = rng.choice(["id", "id", "n, id", "id desc", "n desc, id"])
+
+        def call():
+            start = rng.choice(["unbounded preceding", "1 preceding", "3 preceding", "current row"])
+            frame = f"rows between {start} and {rng.choice(['current row', 'current row', '2 following'])}"
+            over = f"over (partition by {partition} order by {order}"
+            return rng.choice(
+                [
+                    f"{rng.choice(['sum', 'max', 'count', 'first_value'])}(n) {over} {frame})",
+                    f"{rng.choice(['lag', 'lead'])}(n, {rng.choice([1, 2])}) {over})",
+                    f"{rng.choice(['row_number()', 'rank()', 'sum(n)'])} {over})",
+                    f"sum(id) {over.split(',')[0]} range between 2 preceding and current row)",
+                ]
+            )
+
+        partition = rng.choice(["ref", "ref", "s", "s, ref"])
+        return sql(KEYED, f"({COLUMNS} from {{}} w)", "id", rng.choice(["ref", call()]), call(), "s", rows, size=rows.size)
+
+    def aged(self, depth, _):
+        """Rows that change with the time alone."""
+        rows, is_old = self.input(depth, True), f"x.{self.rng.choice(['id', 'ref', 'n'])} < day(@loaddatetime)"
+        text = self.rng.choice(
+            [
+                f"(select id, ref, case when {is_old} then n end as n, s from {{}} x)",
+                f"(select * from {{}} x where not {is_old})",
+                f"(select coalesce(ref, -1) as id, count(*) filter (where {is_old}) as ref, "
+                f"sum(case when {is_old} then n end) as n, 'a' as s from {{}} x group by 1)",
+            ]
+        )
+        return sql(KEYED, text, rows, size=rows.size)
+
+    def in_span(self, depth, _):
+        """Each row with the one of another table in whose span it lies."""
+        rows, till = self.input(0, True), "lead(id, 1, 999) over (partition by ref order by id) as till"
+        on = "r.ref = x.ref and r.id <= x.id and x.id < r.till"
+        text = f"(select x.id, x.ref, r.n, r.s from {{}} x left join (select *, {till} from {{}} y) r on {on})"
+        return sql(KEYED, text, rows, self.input(depth, True), size=rows.size)
 
     def total(self, depth, _):
         rows, values = self.tables_joined(depth)

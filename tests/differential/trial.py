@@ -20,10 +20,11 @@ def play(medal, project):
     """Raises a `Fault`, or counts the ways in which medal refreshed the tables."""
     with tempfile.TemporaryDirectory() as folder:
         lake, engine = Lake(medal, folder, project.tuning), DuckDb()
+        properties = '[properties]\n"delta.enableDeletionVectors" = true\n' * project.marks_deletions
         for name, load in project.sources.items():
-            lake.write(f"sources/{name.removeprefix('silver.')}.toml", source_manifest(name, load))
+            lake.write(f"sources/{name.removeprefix('silver.')}.toml", source_manifest(name, load) + properties)
         for model in project.models:
-            lake.write(f"gold/{model.name.removeprefix('gold.')}.toml", model.manifest())
+            lake.write(f"gold/{model.name.removeprefix('gold.')}.toml", model.manifest() + properties)
         sent, landed, before = {name: {} for name in project.sources}, {}, {}
         for number, run in enumerate(project.runs):
             for file in run.files:
@@ -46,7 +47,8 @@ def play(medal, project):
                 before[model.name] = found
         if project.verifies:
             check_outcome(lake.run("verify"), 0)
-        return Counter(way_of(how) for (how,) in lake.rows("medal.runs", ["how"]).elements() if how)
+        ways = Counter(way_of(how) for (how,) in lake.rows("medal.runs", ["how"]).elements() if how)
+        return ways + Counter({"deletion vectors": len(lake.vectors)})
 
 
 def allowed_rows(project, model, selected, held, oracle, before):
@@ -76,6 +78,13 @@ def check_outcome(done, code):
 
 
 def way_of(how):
-    ways = {"could not be replaced": "by key, and then in full", "from the changed rows alone": "totals"}
+    ways = {
+        "could not be replaced": "by key, and then in full",
+        "from the changed rows alone": "totals",
+        "and those joined to them": "totals over a join",
+        "from its first change on": "tails",
+        "changed with the time": "time",
+        "over all of their history": "repair by key",
+    }
     ways |= {way: way for way in ["by key", "by period", "full, for new moments", "full"]}
     return next((way for words, way in ways.items() if words in how), "waited")

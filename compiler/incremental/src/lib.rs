@@ -3,6 +3,7 @@
 //! ```text
 //! query ─▶ normalise ─▶ choose a slice ─▶ Mapping ─┬▶ affected   the slices that changed rows can touch
 //!                                                  ├▶ restricted the mapping for some slices alone
+//!                                                  ├▶ tails      the ends of some partitions of its windows
 //!                                                  ├▶ adjusted   its sums and counts, from the changed rows alone
 //!                                                  └▶ over_time  the mapping at every time, in one pass
 //! ```
@@ -12,18 +13,26 @@
 
 mod affected;
 mod bind;
+mod carry;
 mod facts;
 mod mapping;
 mod normalise;
+mod obstacle;
 mod route;
 mod slice;
+mod tail;
 #[cfg(test)]
 mod tests;
+mod time;
 mod timeline;
 mod totals;
+mod unique;
 
+pub use affected::Earlier;
 pub use bind::{Tables, bind, set_time, time_parameters};
 pub use facts::TableFacts;
 pub use mapping::{Mapping, TableRead};
-pub use slice::Slice;
+pub use slice::{Slice, is_plain};
+pub use tail::{ORDER, Tail};
 pub use timeline::{FROM, TO};
+pub use totals::LookingUp;

@@ -87,10 +87,16 @@ pub(crate) fn table_reads(plan: &LogicalPlan, facts: Facts) -> Result<BTreeMap<T
         if let LogicalPlan::TableScan(scan) = node
             && let Some(table) = table_of(scan)
         {
-            let versioned = facts(&table).versioned;
+            let facts = facts(&table);
             reads
                 .entry(table)
-                .or_insert(TableRead { columns: BTreeSet::new(), scans: 0, versioned, active_only: false })
+                .or_insert(TableRead {
+                    columns: BTreeSet::new(),
+                    scans: 0,
+                    versioned: facts.versioned,
+                    active_only: false,
+                    facts,
+                })
                 .scans += 1;
         } else if let Some((filter, scan)) = filtered_scan(node)
             && split_conjunction(&filter.predicate).iter().any(|part| is_column(part, system::IS_ACTIVE))

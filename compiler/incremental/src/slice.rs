@@ -17,6 +17,8 @@ use medal_plan::TableName;
 use crate::bind::table_of;
 use crate::normalise::Facts;
 use crate::route::{Reached, reach};
+use crate::time::reads_time;
+use crate::unique::is_key;
 
 #[derive(Clone, Debug)]
 pub struct Slice {
@@ -26,6 +28,8 @@ pub struct Slice {
     pub origins: Vec<String>,
     /// Two rows with one key are always in one slice, so a key need only be checked within its own.
     pub follows_key: bool,
+    /// The mapping cannot return a key twice, whatever its tables hold.
+    pub key_is_unique: bool,
     /// Each scan in which the first of the columns is a plain column, and its name there.
     pub leading: Vec<(TableName, String)>,
 }
@@ -150,7 +154,7 @@ fn before_spelling(part: &Expr) -> &Expr {
 }
 
 /// Equal values of such a type are identical, and have one spelling.
-pub(crate) fn is_plain(data_type: &DataType) -> bool {
+pub fn is_plain(data_type: &DataType) -> bool {
     data_type.is_integer()
         || data_type.is_decimal()
         || matches!(data_type, DataType::Utf8 | DataType::Boolean | DataType::Date32 | DataType::Timestamp(..))
@@ -173,6 +177,7 @@ pub(crate) fn choose(plan: &LogicalPlan, keys: &[Ingredients], keyed: bool, fact
     let candidates: Vec<(&Column, Vec<Reached>)> = (keys.iter().flat_map(|key| &key.columns).filter(usable))
         .map(|column| (column, reach_of(&[column])))
         .filter(|(_, reached)| reached.iter().any(|reached| !reached.parts[0].column_refs().is_empty()))
+        .filter(|(_, reached)| !reached.iter().any(|reached| reads_time(&reached.parts[0])))
         .collect();
     let covers = |wider: &[Reached], narrower: &[Reached]| {
         narrower.iter().all(|scan| wider.iter().any(|other| std::ptr::eq(scan.scan, other.scan)))
@@ -223,6 +228,9 @@ pub(crate) fn choose(plan: &LogicalPlan, keys: &[Ingredients], keyed: bool, fact
         origins: reached[0].parts.iter().map(origin).collect(),
         follows_key: keyed
             && keys.iter().all(|key| tells(key) || !key.columns.iter().any(|column| columns.contains(&column))),
+        key_is_unique: keyed
+            && keys.iter().all(tells)
+            && is_key(plan, &keys.iter().flat_map(|key| key.columns.clone()).collect_vec(), facts),
         leading: reached.iter().filter_map(plain_leader).collect(),
     };
     let reveals_pii =

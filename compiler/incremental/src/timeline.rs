@@ -9,8 +9,8 @@ use datafusion::functions_aggregate::count::count_udaf;
 use datafusion::functions_aggregate::min_max::max_udaf;
 use datafusion::logical_expr::expr::WindowFunction;
 use datafusion::logical_expr::{
-    ExprFunctionExt, Join, JoinType, LogicalPlan, LogicalPlanBuilder, WindowFrame, WindowFrameBound, WindowFrameUnits,
-    when,
+    Aggregate, ExprFunctionExt, Join, JoinType, LogicalPlan, LogicalPlanBuilder, WindowFrame, WindowFrameBound,
+    WindowFrameUnits, when,
 };
 use datafusion::prelude::{Expr, lit};
 use itertools::Itertools;
@@ -36,6 +36,8 @@ const GAP_AFTER: i8 = 2;
 /// Every plan that this returns has its node's columns, and then the two ends of the span.
 pub(crate) struct Timeline<'a> {
     pub tables: &'a Tables,
+    /// The only times at which the rows have to be right, if there are such.
+    pub moments: Option<&'a LogicalPlan>,
     pub spans: usize,
 }
 
@@ -56,7 +58,7 @@ fn unless(first: Expr, better: fn(Expr, Expr) -> Expr, second: Expr) -> Result<E
 }
 
 impl Timeline<'_> {
-    /// `None` where the mapping has an operator whose rows depend on each other, such as an aggregate.
+    /// `None` where the mapping has an operator whose rows depend on each other, such as a window.
     pub fn of(&mut self, node: &LogicalPlan) -> Result<Option<LogicalPlan>> {
         if matches!(node, LogicalPlan::RecursiveQuery(_)) {
             return Ok(None);
@@ -83,6 +85,7 @@ impl Timeline<'_> {
                 return self.finish(input.clone(), projection.expr.clone(), node.schema(), from, to).map(Some);
             }
             (LogicalPlan::Union(_), _) => union(inputs)?,
+            (LogicalPlan::Aggregate(aggregate), [input]) => return self.aggregate(aggregate, input.clone()),
             (LogicalPlan::Join(join), [left, right]) => return self.join(join, left.clone(), right.clone()),
             _ => return Ok(None),
         };
@@ -105,6 +108,21 @@ impl Timeline<'_> {
             .map(|(value, (table, field))| value.unalias().alias_qualified(table.cloned(), field.name()));
         let span = [from.alias(format!("{FROM}_{}", self.spans)), to.alias(format!("{TO}_{}", self.spans))];
         LogicalPlanBuilder::from(plan).project(own.chain(span))?.build()
+    }
+
+    /// Groups the rows of each moment apart. A grand total would lack its row at a moment that has none.
+    fn aggregate(&mut self, aggregate: &Aggregate, input: LogicalPlan) -> Result<Option<LogicalPlan>> {
+        let Some(moments) = self.moments.filter(|_| !aggregate.group_expr.is_empty()) else { return Ok(None) };
+        let name = format!("_medal_moment_{}", self.spans);
+        let moments = LogicalPlanBuilder::from(moments.clone())
+            .project(columns(moments.schema()).into_iter().map(|moment| moment.alias(&name)))?;
+        let (moment, (_, from, to)) = (Expr::Column(Column::new_unqualified(name)), parts(&input));
+        let rows = moments.join_on(input, JoinType::Inner, [from.lt_eq(moment.clone()), moment.clone().lt(to)])?;
+        let groups = aggregate.group_expr.iter().cloned().chain([moment.clone()]).collect();
+        let grouped = Aggregate::try_new(Arc::new(rows.build()?), groups, aggregate.aggr_expr.clone())?;
+        let own = columns(&grouped.schema).into_iter().filter(|column| *column != moment).collect();
+        self.finish(LogicalPlan::Aggregate(grouped), own, &aggregate.schema, moment.clone(), moment + lit(1_i64))
+            .map(Some)
     }
 
     fn join(&mut self, join: &Join, left: LogicalPlan, right: LogicalPlan) -> Result<Option<LogicalPlan>> {

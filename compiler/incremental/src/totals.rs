@@ -1,7 +1,8 @@
 //! Keeps sums and counts up to date from the changed rows alone.
 //!
-//! A table that ends in `group by` with exact sums and counts stores them, and its groups, in hidden columns. When one
-//! input changes, its new rows are added to them and its old rows taken off, and the rest of that input is not read.
+//! A table that ends in exact sums and counts stores them, and its groups, in hidden columns. Changed rows are added to
+//! them or taken off, and the other rows are not read. A grand total is a group with no columns. Windows may follow,
+//! and are then evaluated again over the stored totals.
 
 use std::sync::Arc;
 
@@ -12,17 +13,32 @@ use datafusion::error::Result;
 use datafusion::functions_aggregate::count::count_udaf;
 use datafusion::functions_aggregate::expr_fn::{count, sum};
 use datafusion::logical_expr::expr::AggregateFunction;
-use datafusion::logical_expr::{Aggregate, JoinType, LogicalPlan, LogicalPlanBuilder, Projection, SubqueryAlias, when};
+use datafusion::logical_expr::{Aggregate, JoinType, LogicalPlan, LogicalPlanBuilder, when};
 use datafusion::prelude::{Expr, cast, lit};
 use itertools::Itertools;
 use medal_plan::TableName;
 
+use crate::affected::{Changes, affected};
 use crate::bind::table_of;
+use crate::carry::{Carried, carry};
+use crate::normalise::Facts;
+use crate::route::reach;
 use crate::slice::is_plain;
+use crate::unique::is_repeatable;
 use crate::{Tables, bind};
 
+const PREFIX: &str = "_medal_total_";
+
+/// The rows of a table that look up changed rows of another: those whose `columns` make one of the keys.
+pub struct LookingUp {
+    /// In lower case.
+    pub columns: Vec<String>,
+    /// Together they give the keys. They still have to be bound to the present tables.
+    pub keys: Vec<LogicalPlan>,
+}
+
 pub(crate) fn total_name(index: usize) -> String {
-    format!("_medal_total_{index}")
+    format!("{PREFIX}{index}")
 }
 
 fn total(index: usize) -> Expr {
@@ -44,11 +60,25 @@ fn is_sum(expression: &Expr) -> bool {
 /// The aggregate whose rows are the plan's, one for one.
 fn last_aggregate(node: &LogicalPlan) -> Option<&Aggregate> {
     match node {
-        LogicalPlan::Projection(Projection { input, .. }) | LogicalPlan::SubqueryAlias(SubqueryAlias { input, .. }) => {
-            last_aggregate(input)
+        LogicalPlan::Projection(_) | LogicalPlan::SubqueryAlias(_) | LogicalPlan::Window(_) => {
+            last_aggregate(node.inputs().first()?)
         }
+        LogicalPlan::Sort(sort) if sort.fetch.is_none() => last_aggregate(&sort.input),
         LogicalPlan::Aggregate(aggregate) => Some(aggregate),
         _ => None,
+    }
+}
+
+fn aggregate_of(plan: &LogicalPlan) -> Result<&Aggregate> {
+    last_aggregate(plan).ok_or_else(|| exec_datafusion_err!("the mapping keeps no totals"))
+}
+
+/// The hidden columns that tell which stored rows a change to a group can touch. With none, it can touch them all.
+pub(crate) fn group_columns(node: &LogicalPlan) -> Vec<String> {
+    match (node, node.inputs().first()) {
+        (LogicalPlan::Aggregate(aggregate), _) => (0..aggregate.group_expr.len()).map(total_name).collect(),
+        (LogicalPlan::Window(_), _) | (_, None) => Vec::new(),
+        (_, Some(input)) => group_columns(input),
     }
 }
 
@@ -58,16 +88,15 @@ fn is_additive(aggregate: &Aggregate) -> bool {
     let adds = |expression| {
         call_in(expression).is_some_and(|call| !call.params.distinct && ["sum", "count"].contains(&call.func.name()))
     };
-    !groups.is_empty()
-        && groups.iter().all(|group| is_plain(group.data_type()))
+    groups.iter().all(|group| is_plain(group.data_type()))
         && totals.iter().all(|total| matches!(total.data_type(), DataType::Int64 | DataType::Decimal128(..)))
         && aggregate.aggr_expr.iter().all(adds)
 }
 
-/// The plan with all that its last aggregate gives as further columns, and how many those are. `None` if it has none
-/// that can be added to.
-pub(crate) fn carry(plan: &LogicalPlan) -> Result<Option<(LogicalPlan, usize)>> {
-    let Some(aggregate) = last_aggregate(plan).filter(|aggregate| is_additive(aggregate)) else { return Ok(None) };
+/// The plan with all that its last aggregate gives as further columns. `None` if it has none that can be added to.
+pub(crate) fn with_totals(plan: &LogicalPlan, facts: Facts) -> Result<Carried> {
+    let adds_up = |aggregate: &&Aggregate| is_additive(aggregate) && is_repeatable(&aggregate.input, facts);
+    let Some(aggregate) = last_aggregate(plan).filter(adds_up) else { return Ok(None) };
     // The counts tell a sum of nothing, which is null, and a group with no rows, which is gone.
     let terms = aggregate.aggr_expr.iter().filter(|call| is_sum(call)).filter_map(call_in);
     let terms = terms
@@ -76,77 +105,98 @@ pub(crate) fn carry(plan: &LogicalPlan) -> Result<Option<(LogicalPlan, usize)>> 
         terms.chain([count(lit(1_i64))]).enumerate().map(|(index, call)| call.alias(format!("_medal_count_{index}")));
     let calls = aggregate.aggr_expr.iter().cloned().chain(counts).collect();
     let counted = Aggregate::try_new(Arc::clone(&aggregate.input), aggregate.group_expr.clone(), calls)?;
-    let totals = counted.schema.fields().len();
-    Ok(Some((pass_up(plan, counted)?.0, totals)))
+    let counted = (LogicalPlan::Aggregate(counted.clone()), counted.schema.columns());
+    carry(plan, PREFIX, &|node| Ok(matches!(node, LogicalPlan::Aggregate(_)).then(|| counted.clone())))
 }
 
-/// Puts `counted` in place of the last aggregate, and gives the columns in which its own reach the output.
-fn pass_up(node: &LogicalPlan, counted: Aggregate) -> Result<(LogicalPlan, Vec<Column>)> {
-    match node {
-        LogicalPlan::Projection(projection) => {
-            let (input, totals) = pass_up(&projection.input, counted)?;
-            let names = (0..totals.len()).map(total_name).collect_vec();
-            let more = totals.into_iter().zip(&names).map(|(total, name)| Expr::Column(total).alias(name));
-            let wider = Projection::try_new(projection.expr.iter().cloned().chain(more).collect(), Arc::new(input))?;
-            Ok((LogicalPlan::Projection(wider), names.into_iter().map(Column::new_unqualified).collect()))
-        }
-        LogicalPlan::SubqueryAlias(alias) => {
-            let (input, totals) = pass_up(&alias.input, counted)?;
-            let indices: Vec<usize> = totals.iter().map(|total| input.schema().index_of_column(total)).try_collect()?;
-            let wider = SubqueryAlias::try_new(Arc::new(input), alias.alias.clone())?;
-            let totals = indices.into_iter().map(|index| Column::from(wider.schema.qualified_field(index))).collect();
-            Ok((LogicalPlan::SubqueryAlias(wider), totals))
-        }
-        _ => {
-            let totals = counted.schema.columns();
-            Ok((LogicalPlan::Aggregate(counted), totals))
-        }
-    }
-}
-
-/// Whether each row of `table` adds rows of its own to the last aggregate's input, whatever its other rows are.
-pub(crate) fn is_linear_in(plan: &LogicalPlan, table: &TableName) -> bool {
-    fn reaches(node: &LogicalPlan, table: &TableName) -> bool {
-        match node {
-            LogicalPlan::TableScan(scan) => table_of(scan).is_some_and(|own| own == *table),
-            LogicalPlan::Join(join) => match join.join_type {
-                JoinType::Inner => reaches(&join.left, table) || reaches(&join.right, table),
-                JoinType::Left | JoinType::LeftSemi | JoinType::LeftAnti | JoinType::LeftMark => {
-                    reaches(&join.left, table)
-                }
-                JoinType::Right | JoinType::RightSemi | JoinType::RightAnti | JoinType::RightMark => {
-                    reaches(&join.right, table)
-                }
-                JoinType::Full => false,
-            },
-            LogicalPlan::Projection(_)
-            | LogicalPlan::Filter(_)
-            | LogicalPlan::SubqueryAlias(_)
-            | LogicalPlan::Union(_)
-            | LogicalPlan::Unnest(_) => node.inputs().into_iter().any(|input| reaches(input, table)),
-            _ => false,
-        }
-    }
-    last_aggregate(plan).is_some_and(|aggregate| reaches(&aggregate.input, table))
-}
-
-/// `plan`, which [`carry`] made, with its aggregate as `stored`, plus that over `new`, less that over `old`.
-pub(crate) fn adjust(plan: &LogicalPlan, stored: LogicalPlan, old: &Tables, new: &Tables) -> Result<LogicalPlan> {
-    let aggregate = last_aggregate(plan).ok_or_else(|| exec_datafusion_err!("the mapping keeps no totals"))?;
-    let (groups, width) = (aggregate.group_expr.len(), aggregate.schema.fields().len());
-    let part = |tables: &Tables, subtract: bool| {
-        let rows = bind(LogicalPlan::Aggregate(aggregate.clone()), tables)?;
-        let values = rows.schema().columns().into_iter().map(Expr::Column).enumerate();
-        let values = values
-            .map(|(index, value)| if subtract && index >= groups { -value } else { value }.alias(total_name(index)));
-        LogicalPlanBuilder::from(rows).project(values.collect_vec())?.build()
+/// The nodes from this one down to a scan of `table`, if each of the table's rows adds rows of its own to the node's,
+/// whatever its other rows are.
+fn linear_path<'a>(node: &'a LogicalPlan, table: &TableName) -> Option<Vec<&'a LogicalPlan>> {
+    let inputs = match node {
+        LogicalPlan::TableScan(scan) => return (table_of(scan)? == *table).then(|| vec![node]),
+        LogicalPlan::Join(join) => match join.join_type {
+            JoinType::Inner => node.inputs(),
+            JoinType::Left | JoinType::LeftSemi | JoinType::LeftAnti | JoinType::LeftMark => vec![&*join.left],
+            JoinType::Right | JoinType::RightSemi | JoinType::RightAnti | JoinType::RightMark => vec![&*join.right],
+            JoinType::Full => return None,
+        },
+        LogicalPlan::Projection(_)
+        | LogicalPlan::Filter(_)
+        | LogicalPlan::SubqueryAlias(_)
+        | LogicalPlan::Union(_)
+        | LogicalPlan::Unnest(_) => node.inputs(),
+        _ => return None,
     };
-    let terms = LogicalPlanBuilder::from(stored)
-        .project((0..width).map(|index| total(index).alias(total_name(index))))?
-        .union(part(new, false)?)?
-        .union(part(old, true)?)?;
+    Some([vec![node], inputs.into_iter().find_map(|input| linear_path(input, table))?].concat())
+}
+
+pub(crate) fn is_linear_in(plan: &LogicalPlan, table: &TableName) -> bool {
+    last_aggregate(plan).and_then(|aggregate| linear_path(&aggregate.input, table)).is_some()
+}
+
+/// The rows of `driver` whose part in the totals can differ because other tables changed. `None` if any can.
+pub(crate) fn looking_up(plan: &LogicalPlan, driver: &TableName, changes: &Changes) -> Result<Option<Vec<LookingUp>>> {
+    let Some(path) = linear_path(&aggregate_of(plan)?.input, driver) else { return Ok(None) };
+    let mut found = Vec::new();
+    for (node, own_side) in path.into_iter().tuple_windows() {
+        let LogicalPlan::Join(join) = node else { continue };
+        let is_left = std::ptr::eq(&*join.left, own_side);
+        let lookup = if is_left { &join.right } else { &join.left };
+        if !changes.reach(lookup)? {
+            continue;
+        }
+        let in_driver = |(left, right): &(Expr, Expr)| {
+            let (own, other) = if is_left { (left, right) } else { (right, left) };
+            let mut scans = reach(own_side, vec![own.clone()]).into_iter();
+            let reached = scans.find(|reached| table_of(reached.scan).as_ref() == Some(driver))?;
+            Some((reached.parts.first()?.try_as_col()?.name.clone(), other.clone()))
+        };
+        let (columns, keys): (Vec<String>, Vec<Expr>) = join.on.iter().filter_map(in_driver).unzip();
+        match if columns.is_empty() { None } else { affected(lookup, &keys, changes)? } {
+            Some(keys) => found.push(LookingUp { columns, keys }),
+            None => return Ok(None),
+        }
+    }
+    Ok(Some(found))
+}
+
+/// For each group, the totals over the first of each pair of tables less those over the second.
+pub(crate) fn difference(plan: &LogicalPlan, pairs: &[[Tables; 2]]) -> Result<LogicalPlan> {
+    let aggregate = aggregate_of(plan)?;
+    let term = |tables: &Tables, subtract: bool| {
+        let rows = bind(LogicalPlan::Aggregate(aggregate.clone()), tables)?;
+        let signed = |(index, value): (usize, Expr)| {
+            if subtract && index >= aggregate.group_expr.len() { -value } else { value }.alias(total_name(index))
+        };
+        let values = rows.schema().columns().into_iter().map(Expr::Column).enumerate().map(signed).collect_vec();
+        LogicalPlanBuilder::from(rows).project(values)?.build()
+    };
+    let terms = pairs.iter().flat_map(|[new, old]| [term(new, false), term(old, true)]);
+    let sums = added_up(aggregate, terms.try_collect()?)?;
+    let own_type = |(index, field): (usize, &datafusion::arrow::datatypes::FieldRef)| {
+        cast(total(index), field.data_type().clone()).alias(total_name(index))
+    };
+    sums.project(aggregate.schema.fields().iter().enumerate().map(own_type))?.build()
+}
+
+fn added_up(aggregate: &Aggregate, terms: Vec<LogicalPlan>) -> Result<LogicalPlanBuilder> {
+    let (groups, width) = (aggregate.group_expr.len(), aggregate.schema.fields().len());
+    let mut terms = terms.into_iter();
+    let first = terms.next().ok_or_else(|| exec_datafusion_err!("there are no totals to add"))?;
     let sums = (groups..width).map(|index| sum(total(index)).alias(total_name(index)));
-    let merged = terms.aggregate((0..groups).map(total), sums)?.filter(total(width - 1).gt(lit(0_i64)))?;
+    terms.try_fold(LogicalPlanBuilder::from(first), LogicalPlanBuilder::union)?.aggregate((0..groups).map(total), sums)
+}
+
+/// `plan`, which [`with_totals`] made, with its aggregate as `stored` plus `difference`.
+pub(crate) fn adjust(plan: &LogicalPlan, stored: LogicalPlan, difference: LogicalPlan) -> Result<LogicalPlan> {
+    let aggregate = aggregate_of(plan)?;
+    let (groups, width) = (aggregate.group_expr.len(), aggregate.schema.fields().len());
+    let stored =
+        LogicalPlanBuilder::from(stored).project((0..width).map(|index| total(index).alias(total_name(index))))?;
+    let mut merged = added_up(aggregate, vec![stored.build()?, difference])?;
+    if groups > 0 {
+        merged = merged.filter(total(width - 1).gt(lit(0_i64)))?;
+    }
 
     let mut next_count = width - 1 - aggregate.aggr_expr.iter().filter(|call| is_sum(call)).count();
     let mut values = Vec::new();

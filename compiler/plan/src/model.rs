@@ -24,6 +24,9 @@ pub struct Model {
     /// Empty where the write pattern needs none.
     pub key: Vec<String>,
     pub write: Write,
+    /// The columns by which its files are sorted for its readers.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub cluster_by: Vec<String>,
     /// Whether the table gains an unknown row.
     pub unknown_row: bool,
     pub expectations: Vec<Expectation>,

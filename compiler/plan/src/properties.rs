@@ -4,6 +4,8 @@ use std::time::Duration;
 
 pub const CHANGE_FEED: &str = "delta.enableChangeDataFeed";
 
+pub const DELETION_VECTORS: &str = "delta.enableDeletionVectors";
+
 /// Readers of a change data feed add these columns, so its table cannot have them.
 pub const CHANGE_FEED_COLUMNS: [&str; 3] = ["_change_type", "_commit_version", "_commit_timestamp"];
 
@@ -22,6 +24,12 @@ const UNITS: [(&str, i128); 8] = [
     ("microsecond", 1000),
     ("nanosecond", 1),
 ];
+
+impl crate::About {
+    pub fn has_deletion_vectors(&self) -> bool {
+        self.properties.get(DELETION_VECTORS).is_some_and(|value| value == "true")
+    }
+}
 
 pub fn is_change_feed_column(name: &str) -> bool {
     CHANGE_FEED_COLUMNS.iter().any(|reserved| reserved.eq_ignore_ascii_case(name))

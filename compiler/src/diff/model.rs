@@ -57,6 +57,8 @@ impl Pair<'_> {
         } else if is_edited {
             change.work =
                 format!("{}, to the same rows: it is written differently and computes the same", evaluation(new));
+        } else if old.cluster_by != new.cluster_by && !new.cluster_by.is_empty() {
+            change.work = "its files are sorted again, and no row changes".to_owned();
         }
         (change.direct || change.action == Action::Rebuild).then_some(change)
     }

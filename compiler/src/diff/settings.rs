@@ -92,6 +92,7 @@ impl Keys {
         keys.add("kind", &json!(model.kind));
         keys.add("unknown_row", &json!(model.unknown_row));
         keys.add("write.key", &json!(model.key));
+        keys.add("write.cluster_by", &json!(model.cluster_by));
         match &model.write {
             Write::Type2 { scd_columns } => {
                 keys.add("write", &json!({ "pattern": "upsert", "scd_columns": scd_columns }))

@@ -41,6 +41,7 @@ pub fn model(
     let names = declared.iter().map(|column| &column.name);
     super::properties::check_change_feed(root.get("schema"), names, &manifest.properties, found);
     let (key, write) = write::write(root.get("write"), &manifest.write, manifest.kind, &columns, found);
+    let cluster_by = columns.resolve_comparable(root.get("write").get("cluster_by"), &manifest.write.cluster_by, found);
     declared.iter_mut().filter(|column| key.contains(&column.name)).for_each(|column| column.nullable = false);
     columns.forbid_nulls(&key);
     let schema = columns.schema().filter(|schema| !schema.fields().is_empty());
@@ -58,6 +59,7 @@ pub fn model(
         inputs: Vec::new(),
         key,
         write,
+        cluster_by,
         unknown_row,
         expectations: Vec::new(),
         refresh: Refresh::default(),

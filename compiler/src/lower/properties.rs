@@ -1,7 +1,7 @@
 //! A table's `[properties]`.
 
 use indexmap::IndexMap;
-use medal_plan::properties::{CHANGE_FEED, RETENTIONS, is_change_feed_column, retention};
+use medal_plan::properties::{CHANGE_FEED, DELETION_VECTORS, RETENTIONS, is_change_feed_column, retention};
 
 use crate::diagnostic::{Code, Diagnostic};
 use crate::manifest::{At, Constant};
@@ -9,8 +9,9 @@ use crate::manifest::{At, Constant};
 type Properties = IndexMap<String, Constant>;
 
 /// Those that medal honours, and hints to other writers. Any other may promise readers a feature that a table lacks.
-const DELTA_PROPERTIES: [&str; 10] = [
+const DELTA_PROPERTIES: [&str; 11] = [
     CHANGE_FEED,
+    DELETION_VECTORS,
     RETENTIONS[0],
     RETENTIONS[1],
     "delta.checkpointInterval",
@@ -31,7 +32,7 @@ pub fn check(section: At, properties: &Properties, found: &mut Vec<Diagnostic>) 
         } else if name.to_lowercase().starts_with("delta.") && !DELTA_PROPERTIES.contains(&name.as_str()) {
             let error = at.key_error(Code::InvalidName, format!("medal does not write tables as `{name}` asks"));
             found.push(error.help(format!("the Delta properties that it takes are {}", DELTA_PROPERTIES.join(", "))));
-        } else if name == CHANGE_FEED && !["true", "false"].contains(&text) {
+        } else if [CHANGE_FEED, DELETION_VECTORS].contains(&name.as_str()) && !["true", "false"].contains(&text) {
             found.push(at.invalid(format!("`{name}` is a switch"), "write true or false"));
         } else if RETENTIONS.contains(&name.as_str()) && retention(text).is_none() {
             let help = "write numbers of weeks, days, hours, minutes or seconds, as in `interval 90 days`: \

@@ -84,6 +84,9 @@ pub struct WriteSection {
     /// A change in these columns closes the key's version and opens another.
     #[serde(default)]
     pub scd_columns: Vec<String>,
+    /// The columns by which the table's files are sorted, so that a reader who filters on them skips most files.
+    #[serde(default)]
+    pub cluster_by: Vec<String>,
     /// Snapshots only: the length of a period.
     pub every: Option<Period>,
     /// Snapshots only: the first day, such as 2026-01-01.

@@ -32,6 +32,9 @@ pub struct Cursor {
     /// A hash of a model's `warn` expectations, which change no row and so no fingerprint.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub warn_expectations: Option<String>,
+    /// The columns by which a model's files are sorted, which change no row either.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub cluster_by: Vec<String>,
 }
 
 impl Cursor {

@@ -120,7 +120,10 @@ impl Commit {
 pub(crate) fn describe(before: Option<&Published>, schema: &Schema, mut metadata: Value) -> Vec<Value> {
     let (old_protocol, mut actions) = (before.map(|before| &before.protocol), Vec::new());
     let has_change_feed = metadata["configuration"][properties::CHANGE_FEED] == "true";
-    let protocol = old_protocol.cloned().unwrap_or_default().raised_for(schema, has_change_feed);
+    let mut protocol = old_protocol.cloned().unwrap_or_default().raised_for(schema, has_change_feed);
+    if metadata["configuration"][properties::DELETION_VECTORS] == "true" {
+        protocol = protocol.with_deletion_vectors();
+    }
     if old_protocol != Some(&protocol) {
         actions.push(json!({ "protocol": protocol }));
     }
@@ -137,11 +140,11 @@ pub(crate) fn describe(before: Option<&Published>, schema: &Schema, mut metadata
 
 fn file_actions(before: Option<&Published>, change: &Change, clock: i64) -> Vec<Value> {
     let old_files = before.map_or(&[][..], |before| &before.snapshot.files);
-    let names = |files: &[Arc<DataFile>]| files.iter().map(|file| file.name.clone()).collect::<HashSet<_>>();
-    let (old_names, new_names) = (names(old_files), names(&change.after.files));
+    let [old, new] =
+        [old_files, &change.after.files].map(|files| files.iter().map(|file| file.version()).collect::<HashSet<_>>());
     let is_news = |file: &DataFile| !change.rearranged.contains(&file.name);
-    let removed = old_files.iter().filter(|file| !new_names.contains(&file.name));
-    let added = change.after.files.iter().filter(|file| !old_names.contains(&file.name));
+    let removed = old_files.iter().filter(|file| !new.contains(&file.version()));
+    let added = change.after.files.iter().filter(|file| !old.contains(&file.version()));
     let removes = removed.map(|file| remove_action(before, file, clock, is_news(file)));
     removes.chain(added.map(|file| add_action(file, clock, is_news(file)))).collect()
 }
@@ -152,13 +155,22 @@ pub(crate) fn remove_action(from: Option<&Published>, file: &DataFile, clock: i6
     );
     remove["deletionTimestamp"] = json!(clock);
     remove["dataChange"] = json!(is_news);
-    json!({ "remove": remove })
+    json!({ "remove": with_deletions(remove, file) })
 }
 
 pub(crate) fn add_action(file: &DataFile, clock: i64, is_news: bool) -> Value {
     const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'/');
-    json!({ "add": {
+    let add = json!({
         "path": utf8_percent_encode(&file.name, ESCAPED).to_string(), "partitionValues": {}, "size": file.bytes,
         "modificationTime": clock, "dataChange": is_news, "stats": serde_json::to_string(&file.stats).ok(),
-    } })
+    });
+    json!({ "add": with_deletions(add, file) })
+}
+
+/// A log knows a file by its path and its deletion vector together.
+fn with_deletions(mut action: Value, file: &DataFile) -> Value {
+    if let Some(deleted) = &file.deleted {
+        action["deletionVector"] = json!(deleted);
+    }
+    action
 }

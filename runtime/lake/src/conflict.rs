@@ -38,9 +38,9 @@ impl Commit {
 
         let mut actions: Vec<Value> = of_kind("txn").cloned().collect();
         actions.extend(actions::describe(Some(&latest), &meant.snapshot.schema, meant.metadata.clone()));
-        let wanted: HashSet<&str> = meant.snapshot.files.iter().map(|file| file.name.as_str()).collect();
+        let wanted: HashSet<_> = meant.snapshot.files.iter().map(|file| file.version()).collect();
         let (kept, unwanted): (Vec<_>, Vec<_>) = (latest.snapshot.files.iter())
-            .partition(|file| wanted.contains(file.name.as_str()) && !latest.has_deleted_rows(file));
+            .partition(|file| wanted.contains(&file.version()) && !latest.has_deleted_rows(file));
         actions.extend(unwanted.into_iter().map(|file| actions::remove_action(Some(&latest), file, clock, is_news)));
 
         let kept: HashSet<&str> = kept.into_iter().map(|file| file.name.as_str()).collect();

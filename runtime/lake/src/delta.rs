@@ -106,11 +106,19 @@ impl Published {
                 .and_then(|stats| serde_json::from_str(&stats).ok());
             let stats = stats
                 .unwrap_or_else(|| FileStats { num_records: file.num_records().unwrap_or(1), ..FileStats::default() });
-            if !name.starts_with(DataFile::OWN_PREFIX) || file.deletion_vector_descriptor().is_some() {
+            // medal reads the vectors that stand in the log, as its own do, and no others.
+            let (is_own, vector) = (name.starts_with(DataFile::OWN_PREFIX), file.deletion_vector_descriptor());
+            let deleted =
+                vector.as_ref().filter(|_| is_own).and_then(|vector| serde_json::from_value(json!(vector)).ok());
+            let has_foreign_vector = vector.is_some() && deleted.is_none();
+            if !is_own || has_foreign_vector {
                 removals.insert(name.clone(), json!(file.remove_action(true)));
-                foreign_feature = foreign_feature.or(file.deletion_vector_descriptor().map(|_| "deletion vectors"));
+                foreign_feature = foreign_feature.or(has_foreign_vector.then_some("deletion vectors"));
             }
-            files.push(Arc::new(DataFile { folder: folder.clone(), name, bytes: file.size().unsigned_abs(), stats }));
+            files.push(Arc::new(DataFile {
+                deleted,
+                ..DataFile::new(folder.clone(), name, file.size().unsigned_abs(), stats)
+            }));
         }
         if !state.metadata().partition_columns().is_empty() {
             foreign_feature = Some("partition columns");
@@ -173,14 +181,14 @@ impl Published {
                 table.protocol = serde_json::from_value(protocol.clone()).map_err(damaged)?;
             } else if let Some(path) = action["remove"]["path"].as_str() {
                 files.swap_remove(decoded(path).as_str());
+                table.removals.remove(decoded(path).as_str());
             } else if let Some(name) = action["add"]["path"].as_str() {
                 let stats =
                     serde_json::from_str(action["add"]["stats"].as_str().unwrap_or_default()).map_err(damaged)?;
                 let bytes = action["add"]["size"].as_u64().unwrap_or_default();
-                files.insert(
-                    name.into(),
-                    Arc::new(DataFile { folder: folder.clone(), name: name.into(), bytes, stats }),
-                );
+                let deleted = serde_json::from_value(action["add"]["deletionVector"].clone()).map_err(damaged)?;
+                let file = DataFile { deleted, ..DataFile::new(folder.clone(), name.into(), bytes, stats) };
+                files.insert(name.into(), Arc::new(file));
             }
         }
         table.snapshot.files = files.into_values().collect();

@@ -51,7 +51,7 @@ impl KeptChange {
     pub fn open(&self, table: &Folder) -> ChangeSet {
         let file = |KeptFile { name, bytes, rows }: &KeptFile| {
             let stats = FileStats { num_records: *rows, ..FileStats::default() };
-            Arc::new(DataFile { folder: table.join(CHANGE_SETS), name: name.clone(), bytes: *bytes, stats })
+            Arc::new(DataFile::new(table.join(CHANGE_SETS), name.clone(), *bytes, stats))
         };
         let files = |files: &[KeptFile]| files.iter().map(file).collect();
         let rows =

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 const CHANGE_FEED: &str = "changeDataFeed";
 const COLUMN_MAPPING: &str = "columnMapping";
+const DELETION_VECTORS: &str = "deletionVectors";
 pub(crate) const LOCAL_TIMESTAMPS: &str = "timestampNtz";
 
 /// From these versions on, a protocol lists its features.
@@ -28,14 +29,8 @@ const IMPLIED: [(i32, &str); 7] = [
 ];
 
 /// medal writes these, or they ask nothing of a writer that sets the table's schema, properties and files itself.
-const ALSO_KNOWN: [&str; 6] = [
-    LOCAL_TIMESTAMPS,
-    "allowColumnDefaults",
-    "deletionVectors",
-    "domainMetadata",
-    "vacuumProtocolCheck",
-    "variantType",
-];
+const ALSO_KNOWN: [&str; 6] =
+    [LOCAL_TIMESTAMPS, "allowColumnDefaults", DELETION_VECTORS, "domainMetadata", "vacuumProtocolCheck", "variantType"];
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -85,6 +80,20 @@ impl Protocol {
             raised.min_reader_version = LISTING_READER;
         }
         Self { min_writer_version: LISTING_WRITER, writer_features: Some(features), ..raised }
+    }
+
+    pub fn with_deletion_vectors(self) -> Self {
+        let (mut features, mut of_readers) = (self.features(), self.reader_features.unwrap_or_default());
+        features.insert(DELETION_VECTORS.to_owned());
+        of_readers.extend(
+            features.iter().filter(|name| [COLUMN_MAPPING, DELETION_VECTORS].contains(&name.as_str())).cloned(),
+        );
+        Self {
+            min_reader_version: LISTING_READER,
+            min_writer_version: LISTING_WRITER,
+            reader_features: Some(of_readers),
+            writer_features: Some(features),
+        }
     }
 }
 

@@ -212,7 +212,7 @@ impl Staged {
         // Every later entry repeats this, and so it holds none of the table's values.
         let bare = published.snapshot.files.iter().map(|file| {
             let stats = FileStats { num_records: file.rows(), ..FileStats::default() };
-            Arc::new(DataFile { folder: file.folder.clone(), name: file.name.clone(), bytes: file.bytes, stats })
+            Arc::new(DataFile::new(file.folder.clone(), file.name.clone(), file.bytes, stats))
         });
         let whole = Change::new(published.snapshot.with_files(bare), None);
         let commit = Commit::of(table, None, &whole, &[], &Description::default(), self.writer())?;

@@ -10,7 +10,9 @@ use medal_lake::Lakehouse;
 use medal_plan::{Layer, TableName};
 use medal_steps::{Catalog, StagedTable, TableView, holds_open_versions};
 use medal_store::{Folder, Scratch};
-use medal_table::{Change, ChangeSet, ChangedRows, DataFile, Difference, Engine, Snapshot, compact};
+use medal_table::{
+    Change, ChangeSet, ChangedRows, DataFile, Difference, Engine, HIDDEN_PREFIX, Snapshot, compact, grow_files,
+};
 use parking_lot::Mutex;
 
 use super::description::describe_table;
@@ -21,6 +23,8 @@ use crate::session::Session;
 
 /// How many small files a table may gather before a run merges them.
 const SMALL_FILES: usize = 12;
+/// A model's files grow once it has more. Direct Lake's smaller capacities take 1,000.
+const MOST_FILES: usize = 750;
 /// The changed rows that a run holds in memory, of all its tables together. Any more go to scratch files.
 const CHANGES_IN_MEMORY: usize = 64 << 20;
 
@@ -135,7 +139,10 @@ impl RunTables {
         }
         let published = self.lake.published(table).await?;
         let published = published.map_or(change.after.with_files([]), |published| published.snapshot.clone());
-        compact(&self.engine, change, &published, &self.folder(table), SMALL_FILES, self.file_class(table)).await
+        compact(&self.engine, change, &published, &self.folder(table), SMALL_FILES, self.file_class(table)).await?;
+        let Some(model) = self.catalog.model(table) else { return Ok(()) };
+        let along = model.cluster_by.first().cloned().or_else(|| first_hidden_column(&change.after));
+        grow_files(&self.engine, change, &published, &self.folder(table), MOST_FILES, along.as_deref()).await
     }
 
     async fn only_altered(&self, table: &TableName, change: &Change) -> Result<Option<BTreeSet<String>>> {
@@ -185,6 +192,11 @@ impl RunTables {
             None => change.difference,
         })
     }
+}
+
+/// That of the slice, on which a model's files are clustered unless it asks for another order.
+fn first_hidden_column(table: &Snapshot) -> Option<String> {
+    table.schema.fields().iter().map(|field| field.name()).find(|name| name.starts_with(HIDDEN_PREFIX)).cloned()
 }
 
 #[async_trait]

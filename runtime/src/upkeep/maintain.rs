@@ -8,15 +8,18 @@ use chrono::{DateTime, Utc};
 use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
 use medal_common::Result;
 use medal_lake::Retention;
-use medal_plan::{Layer, TableName};
+use medal_plan::{About, Layer, TableName};
 use medal_steps::{Arrival, StagedTable, TableView, Verdict};
-use medal_table::{Change, HIDDEN_PREFIX, Snapshot, compact};
+use medal_table::{Change, DataFile, HIDDEN_PREFIX, Snapshot, compact, sorted_files, write_file};
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use serde::Serialize;
 
 use crate::request::Request;
 use crate::run::{Run, Staged, stage};
 use crate::session::Session;
+
+/// One row in so many may be out of order, or marked as deleted, before files are written again for that.
+const TOLERATED: usize = 10;
 
 #[derive(Debug, Default, Serialize)]
 #[non_exhaustive]
@@ -41,7 +44,7 @@ pub(crate) async fn maintain(
     let mut staged = stage(session, request, Arc::new(())).await?;
     let (run, mut done) = (Arc::clone(&staged.run), Maintenance::default());
     for table in run.catalog.plan.tables().collect::<Vec<_>>() {
-        done.compacted.extend(merge_small_files(&run, &table).await?.map(|counts| (table, counts)));
+        done.compacted.extend(tidy_files(&run, &table).await?.map(|counts| (table, counts)));
     }
 
     let retention = Retention::For { time: retain, now: clock };
@@ -80,17 +83,36 @@ pub(crate) async fn maintain(
     Ok((staged, done))
 }
 
-async fn merge_small_files(run: &Run, table: &TableName) -> Result<Option<(usize, usize)>> {
+/// Merges small files, writes those again that have lost many rows, and restores the order of `cluster_by`.
+async fn tidy_files(run: &Run, table: &TableName) -> Result<Option<(usize, usize)>> {
     let Some(cursor) = run.tables.trusted_cursor(table).cloned() else { return Ok(None) };
     let published = run.lake().snapshot(table).await?;
-    if published.files.len() < 2 {
+    if published.files.len() < 2 && published.files.iter().all(|file| file.deleted.is_none()) {
         return Ok(None);
     }
     let is_model = run.catalog.model(table).is_some();
     let schema = if is_model { with_hidden_columns(&published).await? } else { Arc::clone(&published.schema) };
     let mut change = Change::new(published.with_schema(schema), None);
-    compact(&run.session.engine, &mut change, &published, &run.tables.folder(table), 2, run.tables.file_class(table))
-        .await?;
+    let (engine, folder) = (&run.session.engine, run.tables.folder(table));
+    let order = run.catalog.model(table).map_or(&[][..], |model| &model.cluster_by);
+    let out_of_order = order.first().map_or(Ok(0), |first| published.rows_out_of_order(first))?;
+    if out_of_order > published.rows() / TOLERATED {
+        let sorted = sorted_files(engine, &change.after, order, &folder).await?;
+        change.rearrange(published.files.clone(), sorted.files, true).await;
+    } else {
+        compact(engine, &mut change, &published, &folder, 2, run.tables.file_class(table)).await?;
+    }
+    let about =
+        run.catalog.model(table).map(|model| &model.about).or(run.catalog.source(table).map(|source| &source.about));
+    let tolerated = |file: &DataFile| {
+        if about.is_some_and(About::has_deletion_vectors) { file.stats.num_records / TOLERATED } else { 0 }
+    };
+    for file in
+        change.after.files.clone().into_iter().filter(|file| file.stats.num_records - file.rows() > tolerated(file))
+    {
+        let written = write_file(&folder, &change.after.schema, file.read(&change.after.schema).await?).await?;
+        change.rearrange(vec![file], vec![written], true).await;
+    }
     let counts = (published.files.len(), change.after.files.len());
     if change.rearranged.is_empty() {
         return Ok(None);

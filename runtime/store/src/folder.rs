@@ -135,6 +135,10 @@ impl Folder {
         async { self.store.get(&self.file(name)).await?.bytes().await }.await.map_err(self.failed(name))
     }
 
+    pub async fn read_range(&self, name: &str, bytes: std::ops::Range<u64>) -> Result<Bytes> {
+        self.store.get_range(&self.file(name), bytes).await.map_err(self.failed(name))
+    }
+
     pub async fn read_if_exists(&self, name: &str) -> Result<Option<Bytes>> {
         let read = async { self.store.get(&self.file(name)).await?.bytes().await };
         unless_missing(read.await).map_err(self.failed(name))

@@ -1,12 +1,12 @@
 //! Merges small files once there are several, which keeps a table's file count in step with its rows.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use itertools::Itertools;
 use medal_common::Result;
 use medal_store::Folder;
 
+use crate::arrange::Standing;
 use crate::change::Change;
 use crate::engine::Engine;
 use crate::file::DataFile;
@@ -23,15 +23,10 @@ pub async fn compact(
     tolerated: usize,
     class: fn(&DataFile) -> bool,
 ) -> Result<()> {
-    let published: HashSet<&str> = published.files.iter().map(|file| file.name.as_str()).collect();
+    let standing = Standing::of(published);
     let is_small = |file: &&Arc<DataFile>| file.rows() < engine.file_rows / 4 && file.bytes < 8 << 20;
-    let groups = change
-        .after
-        .files
-        .iter()
-        .filter(is_small)
-        .cloned()
-        .into_group_map_by(|file| (published.contains(file.name.as_str()), class(file)));
+    let in_group = |file: &Arc<DataFile>| Some(((standing.was_published(file)?, class(file)), Arc::clone(file)));
+    let groups = change.after.files.iter().filter(is_small).filter_map(in_group).into_group_map();
     for ((was_published, _), small) in groups.into_iter().filter(|(_, small)| small.len() >= tolerated) {
         let mut sink = Sink::new(engine, folder, &change.after.schema);
         for file in &small {
@@ -39,15 +34,7 @@ pub async fn compact(
                 sink.push(batch).await?;
             }
         }
-        let merged = sink.finish().await?.files;
-        let names: HashSet<&str> = small.iter().map(|file| file.name.as_str()).collect();
-        change.after.files.retain(|file| !names.contains(file.name.as_str()));
-        if was_published {
-            change.rearranged.extend(small.iter().chain(&merged).map(|file| file.name.clone()));
-        } else {
-            change.after.with_files(small).discard().await;
-        }
-        change.after.files.extend(merged);
+        change.rearrange(small, sink.finish().await?.files, was_published).await;
     }
     Ok(())
 }

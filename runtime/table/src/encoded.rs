@@ -10,6 +10,7 @@ use medal_common::Result;
 use medal_store::Folder;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReaderBuilder, RowSelection};
+use parquet::bloom_filter::Sbbf;
 use parquet::column::writer::ColumnCloseResult;
 use parquet::file::metadata::ParquetMetaData;
 use parquet::file::writer::SerializedFileWriter;
@@ -28,6 +29,10 @@ impl Encoded {
     pub async fn read(file: &DataFile) -> Result<Self> {
         let content = file.folder.read(&file.name).await?;
         Ok(Self { metadata: int96::reader_metadata(&content)?, content })
+    }
+
+    pub(crate) fn is_one_group(&self) -> bool {
+        self.metadata.metadata().num_row_groups() == 1
     }
 
     /// The columns of `schema`, with nulls for those that the file lacks, in the `chosen` rows or in all.
@@ -59,7 +64,7 @@ impl Encoded {
         schema: &SchemaRef,
         folder: &Folder,
     ) -> Result<Option<Arc<DataFile>>> {
-        if self.metadata.metadata().num_row_groups() != 1 {
+        if !self.is_one_group() {
             return Ok(None);
         }
         let (new_content, new_metadata) = write::encode(&new.schema(), vec![new])?;
@@ -89,7 +94,7 @@ impl Encoded {
                 bytes_written,
                 rows_written,
                 metadata,
-                bloom_filter: None,
+                bloom_filter: Sbbf::read_from_column_chunk(chunk, source)?,
                 column_index: None,
                 offset_index: None,
             };

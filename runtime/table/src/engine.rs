@@ -185,7 +185,7 @@ impl Engine {
 
 /// An expression, ready for batches of one schema.
 #[derive(Clone)]
-pub struct Condition(Arc<dyn PhysicalExpr>);
+pub struct Condition(pub(crate) Arc<dyn PhysicalExpr>);
 
 impl Condition {
     pub fn values(&self, batch: &RecordBatch) -> Result<Arc<dyn Array>> {

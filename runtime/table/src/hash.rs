@@ -2,9 +2,17 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::ArrayRef;
+use datafusion::arrow::array::{ArrayRef, BooleanArray};
+use datafusion::arrow::buffer::BooleanBuffer;
+use datafusion::arrow::datatypes::DataType;
 use datafusion::arrow::row::{RowConverter, SortField};
 use datafusion::common::hash_utils::{QualityRandomState, create_hashes};
+use datafusion::error::{DataFusionError, Result as EngineResult};
+use datafusion::execution::SendableRecordBatchStream;
+use datafusion::logical_expr::{ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility};
+use datafusion::prelude::Expr;
+use futures::TryStreamExt;
+use hashbrown::HashTable;
 use medal_common::Result;
 
 fn value_hashes(values: &ArrayRef) -> Result<Vec<u64>> {
@@ -37,4 +45,66 @@ pub fn key_hashes(columns: &[ArrayRef]) -> Result<Vec<u64>> {
         mix_all(&mut hashes, &value_hashes(values)?);
     }
     Ok(hashes)
+}
+
+/// Keys that are known only by their hashes, in 9 to 18 bytes each however long they are.
+pub struct HashedKeys(HashTable<u64>);
+
+impl HashedKeys {
+    pub async fn of(mut keys: SendableRecordBatchStream) -> Result<Self> {
+        let mut known = HashTable::new();
+        while let Some(batch) = keys.try_next().await? {
+            for hash in key_hashes(batch.columns())? {
+                known.entry(hash, |other| *other == hash, |other| *other).or_insert(hash);
+            }
+        }
+        Ok(Self(known))
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn contains(&self, keys: &[ArrayRef]) -> Result<BooleanArray> {
+        let hashes = key_hashes(keys)?;
+        let is_known = |row: usize| self.0.find(hashes[row], |other| *other == hashes[row]).is_some();
+        Ok(BooleanBuffer::collect_bool(hashes.len(), is_known).into())
+    }
+}
+
+/// The condition that `parts` fall in this one of so many equal shares.
+pub fn share_of(parts: Vec<Expr>, share: usize, shares: usize) -> Expr {
+    ScalarUDF::from(Share { share, shares, signature: Signature::variadic_any(Volatility::Immutable) }).call(parts)
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Share {
+    share: usize,
+    shares: usize,
+    signature: Signature,
+}
+
+impl ScalarUDFImpl for Share {
+    fn name(&self) -> &str {
+        "is_in_share"
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    fn return_type(&self, _: &[DataType]) -> EngineResult<DataType> {
+        Ok(DataType::Boolean)
+    }
+
+    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> EngineResult<ColumnarValue> {
+        let parts = call.args.iter().map(|part| part.to_array(call.number_rows)).collect::<EngineResult<Vec<_>>>()?;
+        let hashes = key_hashes(&parts).map_err(|error| DataFusionError::External(error.into()))?;
+        let is_own = |row: usize| (mix(hashes[row], 0) >> 32) as usize % self.shares == self.share;
+        Ok(ColumnarValue::Array(Arc::new(BooleanArray::from(BooleanBuffer::collect_bool(hashes.len(), is_own)))))
+    }
 }

@@ -4,9 +4,11 @@ use std::cmp::Ordering;
 use std::hash::{Hash, Hasher};
 use std::sync::{Arc, OnceLock};
 
-use datafusion::arrow::array::{Array, ArrayRef, BooleanArray, DynComparator, UInt32Array, make_comparator};
+use datafusion::arrow::array::{
+    Array, ArrayRef, BooleanArray, BooleanBufferBuilder, DynComparator, UInt32Array, make_comparator,
+};
 use datafusion::arrow::buffer::BooleanBuffer;
-use datafusion::arrow::compute::{SortOptions, sort, take_arrays};
+use datafusion::arrow::compute::{SortOptions, max, min, sort, take_arrays};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::error::{DataFusionError, Result as EngineResult};
 use datafusion::logical_expr::{ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility};
@@ -17,6 +19,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::file::bounds;
 use crate::hash::key_hashes;
+use crate::rows::numbers;
 use crate::snapshot::Snapshot;
 use crate::stats::Bound;
 use crate::wire::Columns;
@@ -50,6 +53,39 @@ pub struct KeySet {
     /// The row in `columns` of each distinct key.
     index: HashTable<u32>,
     sorted: OnceLock<Vec<ArrayRef>>,
+    dense: Option<Dense>,
+}
+
+/// Whole numbers or dates that lie close together, as a bit for each from the least on. That spares hashing them.
+#[derive(Debug)]
+struct Dense {
+    least: i64,
+    bits: BooleanBuffer,
+}
+
+impl Dense {
+    const MOST_BITS: usize = 1 << 24;
+
+    fn of(columns: &[ArrayRef]) -> Option<Self> {
+        let [values] = columns else { return None };
+        let is_counted = values.data_type().is_signed_integer() || *values.data_type() == DataType::Date32;
+        let values = numbers(Some(values).filter(|_| is_counted && values.null_count() == 0)?).ok()?;
+        let least = min(&values)?;
+        let span = usize::try_from(max(&values)?.checked_sub(least)?).ok().filter(|span| *span < Self::MOST_BITS)?;
+        let mut bits = BooleanBufferBuilder::new(span + 1);
+        bits.append_n(span + 1, false);
+        values.values().iter().for_each(|value| bits.set_bit((value - least) as usize, true));
+        Some(Self { least, bits: bits.finish() })
+    }
+
+    fn contains(&self, values: &ArrayRef) -> Result<BooleanBuffer> {
+        let values = numbers(values)?;
+        let found = BooleanBuffer::collect_bool(values.len(), |row| {
+            let index = values.value(row).wrapping_sub(self.least).cast_unsigned();
+            index < self.bits.len() as u64 && self.bits.value(index as usize)
+        });
+        Ok(values.nulls().map_or(found.clone(), |nulls| &found & nulls.inner()))
+    }
 }
 
 impl KeySet {
@@ -64,7 +100,17 @@ impl KeySet {
             let same = |other: &u32| order.compare(row as usize, *other as usize).is_eq();
             index.entry(*hash, same, |other| hashes[*other as usize]).or_insert(row);
         }
-        Ok(Self { columns, index, sorted: OnceLock::new() })
+        Ok(Self { dense: Dense::of(&columns), columns, index, sorted: OnceLock::new() })
+    }
+
+    /// The rows that made it, among which a key may repeat.
+    pub fn columns(&self) -> &[ArrayRef] {
+        &self.columns
+    }
+
+    /// The first row with each key.
+    pub(crate) fn first_rows(&self) -> impl Iterator<Item = usize> {
+        self.index.iter().map(|row| *row as usize)
     }
 
     pub fn len(&self) -> usize {
@@ -82,6 +128,11 @@ impl KeySet {
     }
 
     pub fn contains(&self, keys: &[ArrayRef]) -> Result<BooleanArray> {
+        if let (Some(dense), [values], [own]) = (&self.dense, keys, self.columns.as_slice())
+            && values.data_type() == own.data_type()
+        {
+            return Ok(dense.contains(values)?.into());
+        }
         let (find, rows) = (self.finder(keys)?, keys.first().map_or(0, |part| part.len()));
         Ok(BooleanBuffer::collect_bool(rows, |row| find(row).is_some()).into())
     }
@@ -99,7 +150,7 @@ impl KeySet {
         Some(&function.inner().downcast_ref::<Membership>()?.keys)
     }
 
-    pub(crate) fn in_condition(condition: &Expr) -> Option<(&Self, &[Expr])> {
+    pub fn in_condition(condition: &Expr) -> Option<(&Self, &[Expr])> {
         let Expr::ScalarFunction(call) = condition else { return None };
         Some((Self::of_function(&call.func)?, &call.args))
     }

@@ -9,15 +9,17 @@ use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::Session;
 use datafusion::common::pruning::PruningStatistics;
 use datafusion::common::stats::Precision;
+use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{Column, DFSchema, ScalarValue, Statistics, project_schema};
 use datafusion::datasource::listing::PartitionedFile;
+use datafusion::datasource::physical_plan::parquet::ParquetRowSelection;
 use datafusion::datasource::physical_plan::{FileGroup, FileScanConfigBuilder, ParquetSource};
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::datasource::{TableProvider, TableType, provider_as_source};
-use datafusion::error::Result as EngineResult;
+use datafusion::error::{DataFusionError, Result as EngineResult};
 use datafusion::execution::context::ExecutionProps;
 use datafusion::logical_expr::utils::{conjunction, split_conjunction};
-use datafusion::logical_expr::{LogicalPlanBuilder, TableProviderFilterPushDown};
+use datafusion::logical_expr::{BinaryExpr, LogicalPlanBuilder, Operator, TableProviderFilterPushDown};
 use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
 use datafusion::physical_optimizer::pruning::PruningPredicateBuilder;
 use datafusion::physical_plan::ExecutionPlan;
@@ -26,6 +28,7 @@ use datafusion::physical_plan::union::UnionExec;
 use datafusion::prelude::Expr;
 use itertools::Itertools;
 use medal_common::Result;
+use parquet::arrow::arrow_reader::RowSelection;
 
 use crate::file::{DataFile, bounds};
 use crate::keys::KeySet;
@@ -57,7 +60,16 @@ impl Snapshot {
             return None;
         }
         if let Some((keys, parts)) = KeySet::in_condition(condition) {
-            return keys.files_that_may_hold(self, parts).ok();
+            let is_computed = parts.iter().any(|part| !matches!(part, Expr::Column(_)));
+            let by_day = is_computed.then(|| self.files_allowed_on_some_day(condition)).flatten();
+            return by_day.or_else(|| keys.files_that_may_hold(self, parts).ok());
+        }
+        let calls_function = condition.exists(|part| Ok(matches!(part, Expr::ScalarFunction(_)))).unwrap_or(false);
+        let compares_two = matches!(condition, Expr::BinaryExpr(BinaryExpr { op: Operator::IsDistinctFrom, .. }));
+        if let Some(allowed) =
+            (calls_function || compares_two).then(|| self.files_allowed_on_some_day(condition)).flatten()
+        {
+            return Some(allowed);
         }
         let condition = self.compile(condition)?;
         PruningPredicateBuilder::new()
@@ -78,7 +90,13 @@ impl Snapshot {
     fn row_filter(&self, filters: &[Expr]) -> Option<Arc<dyn PhysicalExpr>> {
         let is_plain = |parts: &[Expr]| !parts.is_empty() && parts.iter().all(|part| matches!(part, Expr::Column(_)));
         let key_sets = filters.iter().filter(|filter| KeySet::in_condition(filter).is_some_and(|set| is_plain(set.1)));
-        self.compile(&conjunction(key_sets.cloned())?)
+        // A lower bound is cheaper to test, and goes first.
+        let is_floor = |filter: &&Expr| {
+            matches!(filter, Expr::BinaryExpr(BinaryExpr { left, op: Operator::GtEq, right })
+                if left.try_as_col().is_some() && right.as_literal().is_some_and(|least| !least.data_type().is_floating()))
+        };
+        let floors = filters.iter().filter(is_floor).filter(|_| key_sets.clone().next().is_some());
+        self.compile(&conjunction(floors.chain(key_sets.clone()).cloned())?)
     }
 
     fn read_files(
@@ -94,9 +112,10 @@ impl Snapshot {
         let entries = files.iter().map(|file| {
             let mut entry = PartitionedFile::new("", file.bytes);
             entry.object_meta.location = file.folder.file(&file.name);
-            entry
+            let selection = file.live_rows()?.map(|live| RowSelection::from_filters(&[live.into()]));
+            Ok(selection.map(ParquetRowSelection::new).into_iter().fold(entry, PartitionedFile::with_extension))
         });
-        let entries: Vec<_> = entries.collect();
+        let entries = entries.collect::<Result<Vec<_>>>().map_err(|error| DataFusionError::External(error.into()))?;
         let groups = entries.chunks(entries.len().div_ceil(state.config().target_partitions()));
         let mut statistics = Statistics::new_unknown(&self.schema);
         statistics.num_rows = Precision::Inexact(files.iter().map(|file| file.rows()).sum());
@@ -136,7 +155,10 @@ impl TableProvider for Snapshot {
         _limit: Option<usize>,
     ) -> EngineResult<Arc<dyn ExecutionPlan>> {
         let filters = if state.config_options().execution.parquet.pruning { filters } else { &[] };
-        let kept = self.pruned(filters);
+        let kept = match conjunction(filters.iter().cloned()) {
+            Some(all) => self.sift_by(&all).await.map_err(|error| DataFusionError::External(error.into()))?.0,
+            None => self.clone(),
+        };
         if kept.files.is_empty() {
             return Ok(Arc::new(EmptyExec::new(project_schema(&self.schema, columns)?)));
         }
@@ -173,7 +195,7 @@ impl PruningStatistics for Snapshot {
     }
 
     fn row_counts(&self) -> Option<ArrayRef> {
-        Some(Arc::new(self.files.iter().map(|file| Some(file.rows() as u64)).collect::<UInt64Array>()))
+        Some(Arc::new(self.files.iter().map(|file| Some(file.stats.num_records as u64)).collect::<UInt64Array>()))
     }
 
     fn contained(&self, _: &Column, _: &HashSet<ScalarValue>) -> Option<BooleanArray> {

@@ -38,7 +38,7 @@ impl Snapshot {
         for file in &mut self.files {
             folder.note(&file.name);
             let (name, stats) = (file.name.clone(), file.stats.clone());
-            *file = Arc::new(DataFile { folder: folder.clone(), name, bytes: file.bytes, stats });
+            *file = Arc::new(DataFile::new(folder.clone(), name, file.bytes, stats));
         }
         match self.files.first() {
             Some(file) if !folder.exists(&file.name).await? => Err(Error::Cluster(format!(

@@ -20,6 +20,9 @@ pub struct FileStats {
     pub min_values: BTreeMap<String, Box<RawValue>>,
     pub max_values: BTreeMap<String, Box<RawValue>>,
     pub null_count: BTreeMap<String, u64>,
+    /// False where the rows that hold the bounds may have been deleted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tight_bounds: Option<bool>,
 }
 
 #[derive(Clone, Copy, PartialEq)]

@@ -16,6 +16,7 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPrope
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::{ColumnPath, Type, TypePtr};
 
+use crate::bloom;
 use crate::engine::{Engine, bytes_of, spawn};
 use crate::file::DataFile;
 use crate::rows::conform;
@@ -91,7 +92,7 @@ pub async fn write_file(folder: &Folder, schema: &SchemaRef, batches: Vec<Record
 }
 
 pub(crate) fn encode(schema: &SchemaRef, batches: Vec<RecordBatch>) -> Result<(Vec<u8>, ParquetMetaData)> {
-    let properties = properties(schema, batches.iter().max_by_key(|batch| batch.num_rows()));
+    let properties = properties(schema, &batches);
     let options = ArrowWriterOptions::new().with_properties(properties).with_skip_arrow_metadata(true);
     let mut content = Vec::with_capacity(batches.iter().map(bytes_of).sum::<usize>() + 4096);
     let writer = ArrowWriter::try_new_with_options(&mut content, Arc::clone(schema), options)?;
@@ -135,7 +136,7 @@ pub(crate) async fn store(
 ) -> Result<Arc<DataFile>> {
     let (name, bytes) = (format!("{}{}.parquet", DataFile::OWN_PREFIX, uuid::Uuid::new_v4()), content.len() as u64);
     folder.write(&name, content.into()).await?;
-    Ok(Arc::new(DataFile { folder: folder.clone(), name, bytes, stats: FileStats::of(schema, metadata)? }))
+    Ok(Arc::new(DataFile::new(folder.clone(), name, bytes, FileStats::of(schema, metadata)?)))
 }
 
 /// Spark 3 refuses dates before 1582 and times before 1900 in a file that does not say which calendar it uses. It takes
@@ -146,7 +147,9 @@ pub(crate) fn with_footer() -> WriterPropertiesBuilder {
 }
 
 /// Chooses each column's encoding from a sample, since building a dictionary that is then abandoned costs the most.
-fn properties(schema: &Schema, sample: Option<&RecordBatch>) -> WriterProperties {
+fn properties(schema: &Schema, batches: &[RecordBatch]) -> WriterProperties {
+    let sample = batches.iter().max_by_key(|batch| batch.num_rows());
+    let rows: usize = batches.iter().map(RecordBatch::num_rows).sum();
     let mut properties = with_footer()
         .set_compression(Compression::SNAPPY)
         .set_statistics_enabled(EnabledStatistics::Chunk)
@@ -158,6 +161,11 @@ fn properties(schema: &Schema, sample: Option<&RecordBatch>) -> WriterProperties
     for field in schema.fields() {
         let path = || ColumnPath::new(vec![field.name().clone()]);
         let values = sample.and_then(|sample| sample.column_by_name(field.name()));
+        if rows >= bloom::FEWEST_ROWS && values.is_some_and(bloom::are_guids) {
+            properties = properties
+                .set_column_bloom_filter_fpp(path(), bloom::FALSE_POSITIVES)
+                .set_column_bloom_filter_max_ndv(path(), rows as u64);
+        }
         properties = match field.data_type() {
             DataType::Int8
             | DataType::Int16
@@ -194,8 +202,8 @@ enum Text {
 fn text_kind(values: &ArrayRef) -> Text {
     let sample: Vec<&str> = values.as_string_opt::<i32>().into_iter().flatten().flatten().take(1024).collect();
     let repeated = sample.iter().collect::<HashSet<_>>().len() * 10 <= sample.len() * 9;
-    let hashes = !sample.is_empty()
-        && sample.iter().take(16).all(|text| text.len() >= 32 && text.bytes().all(|byte| byte.is_ascii_hexdigit()));
+    let is_hash = |text: &&str| text.len() >= 32 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
+    let hashes = !sample.is_empty() && sample.iter().take(16).all(is_hash) || bloom::are_guids(values);
     match (repeated, hashes) {
         (true, true) => Text::RepeatedHashes,
         (true, false) => Text::Repeated,

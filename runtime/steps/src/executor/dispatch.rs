@@ -124,6 +124,11 @@ impl Dispatch {
             self.decline("it is worked out one past moment at a time");
             return Ok(None);
         }
+        // A plan that is sent loses them, and would give the deleted rows too.
+        if bytes.is_some() && files.iter().any(|file| file.deleted.is_some()) {
+            self.decline("it reads files with deletion vectors");
+            return Ok(None);
+        }
         Ok(bytes)
     }
 

@@ -90,6 +90,13 @@ pub(super) struct Shape {
     pub drops_linked_rows: bool,
 }
 
+impl Shape {
+    /// Whether the rows that changed with the time have to be looked for, beside those that changed in a table.
+    pub fn follows_time_by_key(&self, news: &News) -> bool {
+        self.keeps == Keeps::Nothing && self.reads_time && news.time_moved
+    }
+}
+
 /// What has happened since a model's cursor.
 #[derive(Clone, Debug, Default)]
 pub(super) struct News {
@@ -137,12 +144,14 @@ pub(super) fn invalidated(old: &Cursor, new: &Cursor) -> Option<Reason> {
 
 pub(super) fn choose(shape: &Shape, news: &News) -> Approach {
     let is_repair = news.past_loads_differ || news.since.is_some_and(|since| since <= news.then);
-    let can_repair_keys = !(shape.follows_time || shape.reads_models || shape.reads_closed_versions);
+    // A load that came late is a new moment, at which any key's changes by a source's clock show sooner.
+    let moves_other_keys = shape.reads_time || shape.follows_time && news.past_loads_differ;
+    let can_repair_keys = !(moves_other_keys || shape.reads_models || shape.reads_closed_versions);
     match shape.keeps {
         _ if shape.drops_linked_rows && (news.time_moved || news.inputs_differ || news.past_loads_differ) => {
             Approach::Everything(Reason::DropsLinkedRows)
         }
-        Keeps::Nothing if shape.reads_time && news.time_moved => {
+        Keeps::Nothing if shape.reads_time && news.time_moved && !shape.can_slice => {
             Approach::Everything(Reason::Given(shape.strategy.clone()))
         }
         Keeps::Nothing => Approach::Follow(Reach::Present),
@@ -187,8 +196,9 @@ impl Reach {
 }
 
 /// Whether evaluating these slices again costs less than evaluating the whole table.
-pub(super) fn are_few(slices: usize, stored_rows: usize) -> bool {
-    slices <= FEW_SLICES || slices <= stored_rows / 2
+/// A table may hold few rows of the many that it reads, and then most slices hold none.
+pub(super) fn are_few(slices: usize, stored_rows: usize, input_rows: usize) -> bool {
+    slices <= FEW_SLICES.max(stored_rows / 2).max(input_rows / 8)
 }
 
 #[cfg(test)]
@@ -214,7 +224,9 @@ mod tests {
         let correction = News { since: Some(THEN), time_moved: false, moments: 0, ..next_day() };
         let late_load = News { since: None, past_loads_differ: true, ..correction };
         let quiet = News { then: THEN, ..News::default() };
-        let reading_time = Shape { reads_time: true, ..plain.clone() };
+        let comparing_time = Shape { reads_time: true, ..plain.clone() };
+        let reading_time = Shape { can_slice: false, ..comparing_time.clone() };
+        let clocked = Shape { follows_time: true, ..keys.clone() };
         let dropping = Shape { drops_linked_rows: true, ..plain.clone() };
         let over_type_2 = Shape { has_ancestor_with_key_history: true, ..periods.clone() };
         let repaired = Everything(Reason::PastRepaired);
@@ -223,13 +235,16 @@ mod tests {
             (&plain, &correction, Follow(Reach::Present)),
             (&reading_time, &correction, Follow(Reach::Present)),
             (&reading_time, &next_day(), Everything(Reason::Given("the plan's reason".into()))),
+            (&comparing_time, &next_day(), Follow(Reach::Present)),
             (&dropping, &correction, Everything(Reason::DropsLinkedRows)),
             (&dropping, &quiet, Follow(Reach::Present)),
             (&keys, &next_day(), Follow(Reach::NewMoments)),
             (&keys, &correction, Follow(Reach::AllOfHistory)),
             (&keys, &late_load, Follow(Reach::AllOfHistory)),
             (&keys, &News { first_load_differs: true, ..late_load }, repaired.clone()),
-            (&Shape { follows_time: true, ..keys.clone() }, &correction, repaired.clone()),
+            (&clocked, &correction, Follow(Reach::AllOfHistory)),
+            (&clocked, &late_load, repaired.clone()),
+            (&Shape { reads_time: true, ..clocked.clone() }, &correction, repaired.clone()),
             (&Shape { reads_models: true, ..keys.clone() }, &correction, repaired.clone()),
             (&Shape { reads_closed_versions: true, ..keys.clone() }, &correction, repaired),
             (&periods, &quiet, Periods { from: THEN + 1 }),
@@ -280,10 +295,8 @@ mod tests {
     }
 
     #[test]
-    fn slices_are_few_up_to_half_of_the_table() {
-        assert_eq!(
-            [are_few(16, 1), are_few(17, 1), are_few(500, 1000), are_few(501, 1000)],
-            [true, false, true, false]
-        );
+    fn slices_are_few_up_to_half_of_the_table_or_an_eighth_of_its_input() {
+        let cases = [(16, 1, 0), (17, 1, 0), (500, 1000, 0), (501, 1000, 0), (100, 1, 800), (101, 1, 800)];
+        assert_eq!(cases.map(|(slices, stored, input)| are_few(slices, stored, input)), [true, false].repeat(3)[..]);
     }
 }

@@ -19,6 +19,7 @@ impl Gold {
             tables.map(|table| (table.clone(), self.context.tables.revision(table))).collect()
         };
         let mut cursor = Cursor { now: Some(self.now), ..Cursor::of(&model.fingerprint) };
+        cursor.cluster_by = model.cluster_by.clone();
         cursor.warn_expectations = digest_of_warn_expectations(model);
         if !model.keeps_history() {
             cursor.inputs = revisions(&mut model.dependencies());

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 
-use datafusion::arrow::array::{Array, Int64Array};
+use datafusion::arrow::array::{Array, Int64Array, RecordBatch};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::logical_expr::{
     ColumnarValue, LogicalPlan, LogicalPlanBuilder, ScalarUDF, Volatility, create_udf, when,
@@ -15,7 +15,7 @@ use medal_common::{Error, Result};
 use medal_incremental::{FROM, Mapping, TO, Tables, bind, set_time};
 use medal_plan::system::{IS_ACTIVE, TIMESTAMP, VALID_FROM, VALID_TO};
 use medal_plan::{Action, TableName, Write};
-use medal_table::{DataFile, Snapshot, column, numbers};
+use medal_table::{DataFile, Snapshot, column, memory_plan, numbers};
 
 use super::models::Gold;
 use super::recipe::Recipe;
@@ -140,11 +140,13 @@ impl Gold {
     }
 
     /// The mapping's rows at all times from `from` on, in one pass. `None` if its shape, or an input's, allows none.
+    /// Given `moments`, it may be right only at those.
     pub(super) fn over_time<'a>(
         &'a self,
         recipe: &'a Recipe,
         mapping: &'a Mapping,
         from: Micros,
+        moments: Option<&'a [Micros]>,
     ) -> BoxFuture<'a, Result<Option<LogicalPlanBuilder>>> {
         async move {
             if mapping.reads.is_empty() && !mapping.reads_time {
@@ -155,7 +157,15 @@ impl Gold {
                 let Some(timeline) = self.timeline(table, from).await? else { return Ok(None) };
                 timelines.insert(table.clone(), timeline);
             }
-            mapping.over_time(&timelines)?.map(|rows| recipe.without_null_references(rows)).transpose()
+            let listed = |moments: &[Micros]| {
+                let moments = Arc::new(Int64Array::from(moments.to_vec())) as Arc<dyn Array>;
+                Ok::<_, Error>(memory_plan(RecordBatch::try_from_iter([("moment", moments)])?)?.build()?)
+            };
+            let rows = match moments {
+                Some(moments) => mapping.at_moments(&timelines, &listed(moments)?)?,
+                None => mapping.over_time(&timelines)?,
+            };
+            rows.map(|rows| recipe.without_null_references(rows)).transpose()
         }
         .boxed()
     }
@@ -168,7 +178,7 @@ impl Gold {
         if model.keeps_history() || model.unknown_row || !recipe.links.is_empty() {
             return Ok(None);
         }
-        let Some(rows) = self.over_time(&recipe, &recipe.mapping, from).await? else { return Ok(None) };
+        let Some(rows) = self.over_time(&recipe, &recipe.mapping, from, None).await? else { return Ok(None) };
         Ok(Some(recipe.without_dropped_rows(rows)?.build()?))
     }
 }

@@ -10,7 +10,7 @@ use datafusion::prelude::{Expr, try_cast};
 use futures::future::try_join_all;
 use medal_common::time::Micros;
 use medal_common::{Error, Result};
-use medal_table::{ChangedRows, Engine, KeySet, Snapshot, column, column_of, conform, spawn};
+use medal_table::{ChangedRows, Engine, HashedKeys, KeySet, Snapshot, column, column_of, conform, spawn};
 use tokio::sync::OnceCell;
 
 use super::evaluate::Past;
@@ -22,7 +22,7 @@ use super::recipe::{IS_UNKNOWN, Link, Recipe};
 pub(super) struct Members {
     engine: Engine,
     plans: Vec<LogicalPlan>,
-    sets: OnceCell<Vec<Arc<KeySet>>>,
+    sets: OnceCell<Vec<HashedKeys>>,
 }
 
 impl Members {
@@ -45,10 +45,10 @@ impl Members {
         Ok(Arc::new(Self { engine: engine.clone(), plans, sets: OnceCell::new() }))
     }
 
-    pub async fn sets(&self) -> Result<&[Arc<KeySet>]> {
+    pub async fn sets(&self) -> Result<&[HashedKeys]> {
         let lookup = |members: &LogicalPlan| {
             let (engine, members) = (self.engine.clone(), members.clone());
-            spawn(async move { KeySet::new(engine.collect(&members).await?.columns().to_vec()) })
+            spawn(async move { HashedKeys::of(engine.stream(&members).await?).await })
         };
         Ok(self.sets.get_or_try_init(|| try_join_all(self.plans.iter().map(lookup))).await?)
     }
@@ -92,7 +92,7 @@ impl Link {
 }
 
 impl Recipe {
-    pub(super) fn link(&self, unlinked: &RecordBatch, members: &[Arc<KeySet>]) -> Result<RecordBatch> {
+    pub(super) fn link(&self, unlinked: &RecordBatch, members: &[HashedKeys]) -> Result<RecordBatch> {
         let mut values = conform(unlinked, &self.stored)?.columns().to_vec();
         for (link, members) in self.links.iter().zip(members) {
             let (index, aside) = (self.stored.index_of(&link.column)?, self.stored.index_of(&link.missing)?);
@@ -107,6 +107,10 @@ impl Recipe {
 
     /// The stored rows as they were before linking, without the unknown row.
     pub(super) fn unlink(&self, stored: &Snapshot) -> Result<LogicalPlanBuilder> {
+        self.unlink_rows(self.without_unknown_row(stored)?)
+    }
+
+    pub(super) fn unlink_rows(&self, stored: LogicalPlanBuilder) -> Result<LogicalPlanBuilder> {
         let value = |name: &String| match self.links.iter().find(|link| link.column == *name) {
             Some(link) => Ok(when(column(&link.missing).is_not_null(), column(&link.missing))
                 .otherwise(column(name))?
@@ -115,7 +119,7 @@ impl Recipe {
         };
         let values: Vec<Expr> =
             self.unlinked.fields().iter().map(|field| value(field.name())).collect::<Result<_>>()?;
-        Ok(self.without_unknown_row(stored)?.project(values)?)
+        Ok(stored.project(values)?)
     }
 
     pub(super) fn without_unknown_row(&self, stored: &Snapshot) -> Result<LogicalPlanBuilder> {

@@ -9,21 +9,27 @@
 mod changes;
 mod choose;
 mod cursor;
+mod earlier;
 mod evaluate;
 mod history;
 mod link;
 mod models;
 mod moments;
+mod narrow;
 mod observe;
 mod output;
 mod part;
+mod partial;
 mod ranges;
 mod recipe;
 mod refresh;
 mod screen;
 mod shuffled;
+mod step;
+mod tails;
 #[cfg(test)]
 mod tests;
+mod totals;
 mod warnings;
 mod work;
 

@@ -13,15 +13,16 @@ use super::part::{Part, Treatment};
 use super::recipe::Recipe;
 
 impl Gold {
-    /// The table's rows after `replay`'s moments, given its rows before them.
+    /// The table's rows after `replay`'s moments, given its rows before them. `is_sliced` if the mapping has few rows.
     pub(super) async fn with_history(
         &self,
         replay: Replay,
         mapping: &Mapping,
         before: Option<LogicalPlanBuilder>,
+        is_sliced: bool,
         past: &mut Past,
     ) -> Result<Part> {
-        let observed = self.observe(&replay, mapping, past).await?;
+        let observed = self.observe(&replay, mapping, is_sliced, past).await?;
         replay.over(observed.into_iter().chain(before))
     }
 
@@ -30,11 +31,12 @@ impl Gold {
         &self,
         Replay { recipe, moments, ends_now }: &Replay,
         mapping: &Mapping,
+        is_sliced: bool,
         past: &mut Past,
     ) -> Result<Option<LogicalPlanBuilder>> {
         let Some((last, earlier)) = moments.split_last() else { return Ok(None) };
         if let Some(first) = earlier.first()
-            && let Some(rows) = self.over_time(recipe, mapping, *first).await?
+            && let Some(rows) = self.over_time(recipe, mapping, *first, is_sliced.then_some(moments)).await?
         {
             return Ok(Some(rows));
         }

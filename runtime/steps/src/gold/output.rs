@@ -112,9 +112,13 @@ impl Target {
 
     /// Writes the parts side by side, each to files of its own, and adds the unknown row.
     pub(super) async fn write_table(&self, parts: Vec<Rows>, keys_are_apart: bool) -> Result<Written> {
+        self.with_unknown_row(self.write_parts(parts, keys_are_apart).await?).await
+    }
+
+    pub(super) async fn write_parts(&self, parts: Vec<Rows>, keys_are_apart: bool) -> Result<Written> {
         let parts = parts.into_iter().map(|rows| self.clone().write_part(rows, keys_are_apart)).collect_vec();
         let written = futures::stream::iter(parts).map(spawn).buffer_unordered(self.engine.threads.max(2));
-        self.with_unknown_row(self.together(written.try_collect().await?)).await
+        Ok(self.together(written.try_collect().await?))
     }
 
     pub(super) fn together(&self, parts: Vec<Written>) -> Written {
@@ -233,6 +237,7 @@ impl Gold {
                     Replay { recipe: Arc::clone(recipe), moments, ends_now: false },
                     &recipe.mapping,
                     before,
+                    false,
                     past,
                 )
                 .await?

@@ -192,13 +192,7 @@ fn plan_mapping(catalog: &Catalog, model: &Model, declared: &SchemaRef) -> Resul
                 medal_sql::cast(&texts, field.data_type())
             });
             let rows = RecordBatch::try_new(Arc::clone(declared), values.try_collect()?)?;
-            Ok(Mapping {
-                plan: memory_plan(rows)?.build()?,
-                slice: None,
-                totals: 0,
-                reads_time: false,
-                reads: Default::default(),
-            })
+            Ok(Mapping::of_rows(memory_plan(rows)?.build()?))
         }
     }
 }

@@ -2,32 +2,59 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::compute::concat;
 use datafusion::logical_expr::LogicalPlan;
 use itertools::Itertools;
-use medal_common::time::{EVER, Micros};
+use medal_common::time::{EVER, Micros, literal};
 use medal_common::{Cursor, Result};
-use medal_incremental::bind;
+use medal_incremental::{Earlier, Tables, bind, set_time};
 use medal_plan::{Strategy, TableName, Write};
-use medal_table::{ChangedRows, KeySet, columns};
+use medal_table::{KeySet, columns};
 
 use super::changes::{Changes, Differences};
 use super::choose::{Approach, Found, Keeps, News, Reach, Reason, Shape, are_few, choose, invalidated, obstacle};
 use super::cursor::digest_of_loads;
+use super::earlier::tables_before;
 use super::evaluate::{Past, silver_timeline};
 use super::models::Gold;
 use super::moments::{Ancestry, snapshot_times};
 use super::recipe::Recipe;
+use super::tails::Tails;
+use super::totals::Adjustment;
 
-pub(super) enum Work {
-    Nothing,
+/// A way to replace some of a table's rows.
+pub(super) enum Shortcut {
     /// Only these slices; and for a table that keeps history, only the moments after `after`.
     Slices {
         slices: Arc<KeySet>,
         after: Micros,
-        /// The one table that changed, where its changed rows are enough to give the slices' new totals.
-        adding: Option<(TableName, ChangedRows)>,
+        follows_time: bool,
     },
+    Tails(Tails),
+    Totals(Adjustment),
+}
+
+impl Shortcut {
+    pub fn describe(&self, recipe: &Recipe) -> String {
+        let (count, how) = match self {
+            Self::Slices { slices, follows_time: true, .. } => {
+                (slices.len(), ", with those that changed with the time")
+            }
+            Self::Slices { slices, after: EVER, .. } => (slices.len(), ", over all of their history"),
+            Self::Slices { slices, .. } => (slices.len(), ""),
+            Self::Tails(tails) => (tails.replaced.partitions.len(), ", each from its first change on"),
+            Self::Totals(Adjustment { difference, reads_joined_rows: true }) => {
+                (difference.num_rows(), ", from the changed rows and those joined to them")
+            }
+            Self::Totals(totals) => (totals.difference.num_rows(), ", from the changed rows alone"),
+        };
+        let sliced_by = Some(recipe.sliced_by()).filter(|names| !names.is_empty());
+        format!("by key: {count} of {}{how}", sliced_by.as_deref().unwrap_or("its totals"))
+    }
+}
+
+pub(super) enum Work {
+    Nothing,
+    Shortcut(Shortcut),
     /// Every key, for the moments after `after`.
     Moments {
         after: Micros,
@@ -71,14 +98,21 @@ impl Gold {
         let found = Found { any_rows: !changes.rows.is_empty(), too_many: changes.too_many.clone() };
         let why = match obstacle(&shape, &news, reach, found) {
             Some(why) => why,
-            None if changes.rows.is_empty() && !self.has_stale_links(recipe, &changes).await? => {
-                return Ok(Work::Nothing);
-            }
-            None if !shape.can_slice => Reason::Given(shape.strategy),
             None => {
-                let after = if reach == Reach::AllOfHistory { EVER } else { news.then };
-                match self.slices(recipe, changes, reach, after).await? {
-                    Ok(work) => return Ok(work),
+                let (relinks, follows_time) =
+                    (self.has_stale_links(recipe, &changes).await?, shape.follows_time_by_key(&news));
+                if changes.rows.is_empty() && !relinks && !follows_time {
+                    return Ok(Work::Nothing);
+                }
+                let stale_links = if relinks { changes.stale_links } else { Vec::new() };
+                let (changes, time) = (Changes { stale_links, ..changes }, follows_time.then_some(news.then));
+                let shortcut = match reach {
+                    _ if !shape.can_slice => Err(Reason::Given(shape.strategy)),
+                    Reach::AllOfHistory => self.repair(recipe, changes).await?,
+                    _ => self.follow(recipe, changes, news.then, time).await?,
+                };
+                match shortcut {
+                    Ok(shortcut) => return Ok(shortcut.map_or(Work::Nothing, Work::Shortcut)),
                     Err(why) => why,
                 }
             }
@@ -134,42 +168,75 @@ impl Gold {
         })
     }
 
-    /// The slices that the changes touch. The inner error is why they are not worth replacing alone.
+    /// The cheapest way to follow changes made after `then`. `time` is the last refresh's, if its passing matters.
+    async fn follow(&self, recipe: &Recipe, changes: Changes, then: Micros, time: Option<Micros>) -> Result<Choice> {
+        let mapping = &recipe.mapping;
+        let tables = self.tables_at(mapping, self.now, &mut Past::default()).await?;
+        // Rows that have to be linked again are found only with their slices.
+        let needs_slices = !changes.stale_links.is_empty();
+        let rewrites_much = mapping.group_columns().is_empty()
+            && !are_few(self.stored(recipe).await?.rows(), 0, self.largest_input(recipe).await?);
+        if !needs_slices
+            && !rewrites_much
+            && let Some(totals) = self.adjustment(mapping, &tables, &changes).await?
+        {
+            return Ok(Ok((totals.difference.num_rows() > 0).then_some(Shortcut::Totals(totals))));
+        }
+        // A table that keeps history may have passed through states between the two that these tell.
+        let before = if recipe.model.keeps_history() { None } else { tables_before(mapping, &tables, &changes)? };
+        let earlier = Earlier { time: time.map(literal), tables: before.filter(|_| time.is_none()) };
+        if !needs_slices && let Some(tails) = self.tails(recipe, &tables, &changes.rows, &earlier).await? {
+            return Ok(Ok((!tails.replaced.partitions.is_empty()).then_some(Shortcut::Tails(tails))));
+        }
+        let slices = self.slices(recipe, mapping.affected_since(&changes.rows, &earlier)?, changes, &tables).await?;
+        Ok(slices
+            .map(|slices| slices.map(|slices| Shortcut::Slices { slices, after: then, follows_time: time.is_some() })))
+    }
+
+    /// For changes to the past of a table that keeps history.
+    async fn repair(&self, recipe: &Recipe, changes: Changes) -> Result<Choice> {
+        let mut tables = Tables::new();
+        for table in recipe.mapping.reads.keys() {
+            tables.insert(table.clone(), silver_timeline(&self.context.tables.current(table).await?, EVER)?);
+        }
+        let slices = self.slices(recipe, recipe.mapping.affected_at_any_time(&changes.rows)?, changes, &tables).await?;
+        Ok(slices.map(|slices| slices.map(|slices| Shortcut::Slices { slices, after: EVER, follows_time: false })))
+    }
+
+    /// The slices that are `affected`, or have stale links, if there are any.
     async fn slices(
         &self,
         recipe: &Recipe,
-        mut changes: Changes,
-        reach: Reach,
-        after: Micros,
-    ) -> Result<Result<Work, Reason>> {
-        let (mapping, changed, is_repair) = (&recipe.mapping, &changes.rows, reach == Reach::AllOfHistory);
-        let affected = if is_repair { mapping.affected_at_any_time(changed) } else { mapping.affected(changed) };
-        let Some(affected) = affected? else { return Ok(Err(Reason::ReachesAnyRow(changed.keys().join(" or ")))) };
-        let mut tables = self.tables_at(mapping, self.now, &mut Past::default()).await?;
-        if is_repair {
-            for (table, rows) in &mut tables {
-                *rows = silver_timeline(&self.context.tables.current(table).await?, EVER)?;
-            }
-        }
-        let stored = self.stored(recipe).await?;
-        let mut plans: Vec<LogicalPlan> = affected.into_iter().map(|plan| bind(plan, &tables)).try_collect()?;
+        affected: Option<Vec<LogicalPlan>>,
+        changes: Changes,
+        tables: &Tables,
+    ) -> Result<Result<Option<Arc<KeySet>>, Reason>> {
+        let Some(affected) = affected else {
+            let changed = changes.rows.keys().map(ToString::to_string).reduce(|all, next| format!("{all} or {next}"));
+            return Ok(Err(Reason::ReachesAnyRow(changed.unwrap_or_else(|| "a table that it references".to_owned()))));
+        };
+        let (stored, now) = (self.stored(recipe).await?, literal(self.now));
+        let bound = |plan| bind(set_time(plan, &now, &now)?, tables);
+        let mut plans: Vec<LogicalPlan> = affected.into_iter().map(bound).try_collect()?;
         for condition in changes.stale_links {
             plans.push(stored.scan()?.filter(condition)?.project(columns(recipe.slice_columns()))?.build()?);
         }
-        let mut parts = Vec::new();
-        for plan in plans {
-            let Some(part) = self.engine.collect_if_few(&plan).await? else { return Ok(Err(Reason::TooManySlices)) };
-            parts.push(part);
-        }
-        let Some(first) = parts.first() else { return Ok(Err(Reason::TooManySlices)) };
-        let values = |index| concat(&parts.iter().map(|part| part.column(index).as_ref()).collect_vec());
-        let slices = KeySet::new((0..first.num_columns()).map(values).try_collect()?)?;
-        let only_table = changes.rows.keys().exactly_one().ok().filter(|table| mapping.adds_up(table));
-        let adding = only_table.and_then(|table| changes.exact.remove_entry(table));
-        Ok(match slices.len() {
-            0 => Ok(Work::Nothing),
-            count if adding.is_none() && !are_few(count, stored.rows()) => Err(Reason::MostRowsTouched),
-            _ => Ok(Work::Slices { slices, after, adding }),
+        let Some(slices) = self.collect_together(plans).await? else { return Ok(Err(Reason::TooManySlices)) };
+        let slices = KeySet::new(slices)?;
+        Ok(match are_few(slices.len(), stored.rows(), self.largest_input(recipe).await?) {
+            true => Ok(Some(slices).filter(|slices| !slices.is_empty())),
+            false => Err(Reason::MostRowsTouched),
         })
     }
+
+    async fn largest_input(&self, recipe: &Recipe) -> Result<usize> {
+        let mut rows = 0;
+        for table in recipe.mapping.reads.keys() {
+            rows = rows.max(self.context.tables.current(table).await?.rows());
+        }
+        Ok(rows)
+    }
 }
+
+/// `None` where no row is touched. The error is why no shortcut is worth taking.
+type Choice = Result<Option<Shortcut>, Reason>;

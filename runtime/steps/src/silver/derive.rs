@@ -138,7 +138,8 @@ impl Derivation<'_> {
         drop(chunks);
         let cluster = self.source.versioning.key.clone();
         let columns: Vec<String> = cluster.iter().cloned().chain([system::VALID_TO.to_owned()]).collect();
-        let patch = Patch::of_known_rows(old.clone(), columns, open.clone(), cluster)?;
+        let patch = Patch::of_known_rows(old.clone(), columns, open.clone(), cluster)?
+            .with_deletion_vectors(self.source.about.has_deletion_vectors());
         let (open_files, closed_files) =
             before.split(&before.files.iter().map(|file| Some(holds_open_versions(file))).collect());
         let ((mut after, _), (history, _)) = tokio::try_join!(

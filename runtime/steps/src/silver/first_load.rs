@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::Int64Array;
 use datafusion::arrow::datatypes::SchemaRef;
+use futures::TryStreamExt;
 use medal_common::time::load_id;
 use medal_common::{Counts, Result};
 use medal_store::Folder;
-use medal_table::{Change, DataFile, Difference, Encoded, Engine, Snapshot};
+use medal_table::{Change, DataFile, Difference, Encoded, Engine, Snapshot, are_guids, columns, key_hashes};
 use serde::{Deserialize, Serialize};
 
 use super::derivation::{Derivation, is_from};
@@ -45,12 +46,16 @@ impl Job for CopyFiles {
 }
 
 impl Derivation<'_> {
-    /// A lone arrival whose keys ascend is already its own first versions, clustered by key.
+    /// A lone arrival that repeats no key is already its own first versions. It is kept as it is where its keys ascend,
+    /// and where they are random: sorting by those would part the rows that are most likely to change together.
     pub(super) async fn copy_first_load(&self) -> Result<Option<(Change, Counts)>> {
         let [arrival] = self.accepted.as_slice() else { return Ok(None) };
         let own = self.bronze.split_by(&is_from(&[arrival])?).0;
         let plain = self.source.clock().is_none() && self.source.versioning.deleted_when.is_none();
-        if !plain || arrival.contents.imported || !arrival.contents.in_key_order || own.rows() as u64 != arrival.rows {
+        if !plain || arrival.contents.imported || own.rows() as u64 != arrival.rows {
+            return Ok(None);
+        }
+        if !arrival.contents.in_key_order && !self.has_unique_guids(&own).await? {
             return Ok(None);
         }
         let (bytes, load) = (own.bytes(), load_id(arrival.time()));
@@ -59,5 +64,20 @@ impl Derivation<'_> {
         let Some(files) = copies.into_iter().map(|mut copy| copy.files.pop()).collect() else { return Ok(None) };
         let change = Change::new(Snapshot { schema: Arc::clone(&self.schema), files }, Some(Difference::UNKNOWN));
         Ok(Some((change, Counts { added: arrival.rows, ..self.read() })))
+    }
+
+    async fn has_unique_guids(&self, records: &Snapshot) -> Result<bool> {
+        let keys = records.scan()?.project(columns(&self.source.versioning.key))?;
+        let first = self.engine.collect(&keys.clone().limit(0, Some(16))?.build()?).await?;
+        // A sort can spill, where these hashes cannot.
+        if !first.columns().iter().any(are_guids) || records.rows() > self.engine.change_bytes / size_of::<u64>() {
+            return Ok(false);
+        }
+        let (mut keys, mut hashes) = (self.engine.stream(&keys.build()?).await?, Vec::with_capacity(records.rows()));
+        while let Some(batch) = keys.try_next().await? {
+            hashes.extend(key_hashes(batch.columns())?);
+        }
+        hashes.sort_unstable();
+        Ok(hashes.windows(2).all(|pair| pair[0] != pair[1]))
     }
 }
