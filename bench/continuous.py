@@ -63,7 +63,8 @@ class Stream(threading.Thread):
 
     def __init__(self, topic: str, rate: int) -> None:
         super().__init__(daemon=True)
-        self.producer = Producer({"bootstrap.servers": os.environ["MEDAL_TEST_KAFKA"]})
+        # The mock gives one produced batch to a fetch, and searches all that it holds for it. So batches are kept few.
+        self.producer = Producer({"bootstrap.servers": os.environ["MEDAL_TEST_KAFKA"], "linger.ms": 250})
         self.topic, self.rate, self.done = topic, rate, threading.Event()
         self.sent: list[float] = []
         self.cents: dict[int, int] = {}

@@ -18,7 +18,10 @@ def name_of(day: int) -> str:
 
 
 class Tpch:
-    def __init__(self, folder: Path, scale: float) -> None:
+    """With `guids`, an order has a random key, and no extract is in any order."""
+
+    def __init__(self, folder: Path, scale: float, guids: bool = False) -> None:
+        self.guids = guids
         generator = Path(sys.executable).with_name("tpchgen-cli")
         subprocess.run([generator, "parquet", "-s", str(scale), "-T", ",".join(FILE_TYPES), "-o", folder], check=True)
         self.db = duckdb.connect()
@@ -30,6 +33,10 @@ class Tpch:
     def send(self, landing: Path, table: str, day: int, query: str) -> None:
         (landing / table).mkdir(parents=True, exist_ok=True)
         target = landing / table / f"{name_of(day)}.{FILE_TYPES[table]}"
+        if self.guids:
+            key = {"orders": "o_orderkey", "lineitem": "l_orderkey"}.get(table)
+            replaced = f"replace (md5('order' || {key})::uuid::text as {key})" if key else ""
+            query = f"select * {replaced} from ({query}) sent order by hash(sent)"
         self.db.execute(f"copy ({query}) to $target", {"target": str(target)})
 
 

@@ -13,6 +13,7 @@ from pathlib import Path
 class Cost:
     seconds: float
     resident_mib: int
+    cpu_seconds: float
 
 
 @dataclass
@@ -36,8 +37,8 @@ class Project:
         )
         if measured.returncode:
             sys.exit(f"{command} failed:\n{measured.stderr}")
-        seconds, resident_kib = measured.stdout.split()
-        return Cost(float(seconds), int(resident_kib) >> 10)
+        seconds, resident_kib, cpu_seconds = measured.stdout.split()
+        return Cost(float(seconds), int(resident_kib) >> 10, float(cpu_seconds))
 
     def last_line_of(self, *command: str | Path) -> str:
         return subprocess.check_output(command, cwd=self.folder, text=True).splitlines()[-1]
@@ -46,5 +47,5 @@ class Project:
 if __name__ == "__main__":
     started = time.monotonic()
     _, failed, used = os.wait4(subprocess.Popen(sys.argv[1:], stdout=sys.stderr).pid, 0)
-    print(time.monotonic() - started, used.ru_maxrss)
+    print(time.monotonic() - started, used.ru_maxrss, used.ru_utime + used.ru_stime)
     sys.exit(bool(failed))

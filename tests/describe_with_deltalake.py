@@ -9,7 +9,7 @@ import sys
 from collections import Counter
 
 import pyarrow as pa
-from deltalake import DeltaTable
+from deltalake import DeltaTable, QueryBuilder
 
 folder, first = sys.argv[1], int(sys.argv[2])
 table = DeltaTable(folder)
@@ -21,7 +21,9 @@ def counted(rows: list[dict[str, object]]) -> Counter[str]:
 
 
 def rows_at(version: int) -> Counter[str]:
-    return counted(DeltaTable(folder, version=version).to_pyarrow_table().to_pylist())
+    # Only the query engine applies deletion vectors.
+    rows = QueryBuilder().register("t", DeltaTable(folder, version=version)).execute("select * from t")
+    return counted(pa.table(rows).to_pylist())
 
 
 feed = pa.table(table.load_cdf(starting_version=first)).to_pylist() if first <= table.version() else []

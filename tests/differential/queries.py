@@ -191,7 +191,10 @@ class Queries:
         rows, values = self.input(depth), Expressions(self.rng, ["x"])
         key = f"coalesce({values.column()}, -1)"
         over = self.rng.choice(
-            [f"sum(sum(x.n)) over (order by {key} rows between 2 preceding and current row)", "rank() over (order by count(*))"]
+            [
+                f"sum(sum(x.n)) over (order by {key} rows between 2 preceding and current row)",
+                "rank() over (order by count(*))",
+            ]
         )
         text = f"({COLUMNS} from {{}} x group by {key})"
         return sql(KEYED, text, key, values.aggregate(True), over, "'sum'", rows, size=min(rows.size, 30))
@@ -210,12 +213,14 @@ class Queries:
                     f"{rng.choice(['sum', 'max', 'count', 'first_value'])}(n) {over} {frame})",
                     f"{rng.choice(['lag', 'lead'])}(n, {rng.choice([1, 2])}) {over})",
                     f"{rng.choice(['row_number()', 'rank()', 'sum(n)'])} {over})",
-                    f"sum(id) {over.split(',')[0]} range between 2 preceding and current row)",
+                    f"sum(id) over (partition by {partition} order by {order.split(',')[0]} range between 2 preceding and current row)",
                 ]
             )
 
         partition = rng.choice(["ref", "ref", "s", "s, ref"])
-        return sql(KEYED, f"({COLUMNS} from {{}} w)", "id", rng.choice(["ref", call()]), call(), "s", rows, size=rows.size)
+        return sql(
+            KEYED, f"({COLUMNS} from {{}} w)", "id", rng.choice(["ref", call()]), call(), "s", rows, size=rows.size
+        )
 
     def aged(self, depth, _):
         """Rows that change with the time alone."""

@@ -11,7 +11,7 @@ use itertools::Itertools;
 
 use crate::bind::{stand_in, table_of};
 use crate::normalise::Facts;
-use crate::route::descend;
+use crate::route::{descend, guards};
 use crate::time::{flips, reads_time};
 use crate::unique::is_repeatable;
 use crate::{Tables, bind};
@@ -46,6 +46,15 @@ impl Changes<'_> {
         Ok(search == TreeNodeRecursion::Stop)
     }
 
+    /// Whether the plan makes each of its rows from one row of one table, in the same way then as now. Its changed rows
+    /// are then those that it makes from the table's.
+    fn pass_through(&self, plan: &LogicalPlan) -> Result<bool> {
+        use LogicalPlan::{Filter, Projection, SubqueryAlias, TableScan};
+        let is_row_by_row =
+            |node: &LogicalPlan| matches!(node, Projection(_) | Filter(_) | SubqueryAlias(_) | TableScan(_));
+        plan.exists(|node| Ok(!is_row_by_row(node) || self.time_read_by(node).is_some())).map(|found| !found)
+    }
+
     /// The earlier time, if the node itself reads the time.
     fn time_read_by(&self, node: &LogicalPlan) -> Option<&Expr> {
         self.earlier.time.as_ref().filter(|_| node.expressions().iter().any(reads_time))
@@ -60,6 +69,9 @@ pub(crate) fn affected(node: &LogicalPlan, parts: &[Expr], changes: &Changes) ->
     }
     if let LogicalPlan::TableScan(scan) = node {
         return Ok(Some(vec![values_of(stand_in(scan, changes.rows, &[])?, parts)?]));
+    }
+    if guards(node, parts) && changes.pass_through(node)? {
+        return Ok(Some(vec![values_of(bind(node.clone(), changes.rows)?, parts)?]));
     }
     let Some(routes) = descend(node, parts) else { return Ok(None) };
     let mut plans = Vec::new();
@@ -160,15 +172,11 @@ fn changed_rows(
     join: &Join,
     changes: &Changes,
 ) -> Result<Option<LogicalPlan>> {
+    if changes.pass_through(lookup)? {
+        return bind(lookup.clone(), changes.rows).map(Some);
+    }
     if lookup.exists(|node| Ok(changes.time_read_by(node).is_some()))? {
         return Ok(None);
-    }
-    let combines_rows = |node: &LogicalPlan| {
-        use LogicalPlan::{Filter, Projection, SubqueryAlias, TableScan};
-        Ok(!matches!(node, Projection(_) | Filter(_) | SubqueryAlias(_) | TableScan(_)))
-    };
-    if !lookup.exists(combines_rows)? {
-        return bind(lookup.clone(), changes.rows).map(Some);
     }
     let is_flat = lookup.schema().fields().iter().all(|field| !field.data_type().is_nested());
     let Some(before) = changes.earlier.tables.as_ref().filter(|_| is_flat && is_repeatable(lookup, changes.facts))

@@ -139,13 +139,18 @@ pub(crate) fn reach<'a>(node: &'a LogicalPlan, parts: Vec<Expr>) -> Vec<Reached<
     routes.flat_map(|(input, parts)| parts.map(|parts| reach(input, parts)).unwrap_or_default()).collect()
 }
 
+/// Whether the node may be what removes the rows on which one of these expressions fails.
+pub(crate) fn guards(node: &LogicalPlan, parts: &[Expr]) -> bool {
+    matches!(node, LogicalPlan::Filter(_)) && parts.iter().any(|part| part.try_as_col().is_none())
+}
+
 /// The plan's rows for which `condition` holds of the expressions, tested as far down as they pass.
 pub(crate) fn restrict(
     node: &LogicalPlan,
     parts: Vec<Expr>,
     condition: &dyn Fn(Vec<Expr>) -> Expr,
 ) -> Result<LogicalPlan> {
-    let Some(routes) = descend(node, &parts) else {
+    let Some(routes) = descend(node, &parts).filter(|_| !guards(node, &parts)) else {
         return Ok(LogicalPlan::Filter(Filter::try_new(condition(parts), Arc::new(node.clone()))?));
     };
     let mut routes = routes.into_iter();

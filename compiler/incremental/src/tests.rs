@@ -56,8 +56,12 @@ fn analyse(sql: &str) -> (Mapping, Refresh) {
     let (table, parameters) = (|_: &str, _: &str| Some(batch(&[]).schema()), time_parameters().into_iter().collect());
     let scope = Scope { table: &table, parameters: &parameters, deterministic: true };
     let query = medal_sql::plan_query(&medal_sql::parse(sql).unwrap(), &scope).unwrap();
-    let facts =
-        |_: &TableName| TableFacts { key: vec!["id".into()], never_null: vec!["id".into()], ..TableFacts::default() };
+    let facts = |_: &TableName| TableFacts {
+        key: vec!["id".into()],
+        key_is_unique: true,
+        never_null: vec!["id".into()],
+        ..TableFacts::default()
+    };
     let mapping = Mapping::analyse(&model, &query, &facts).unwrap();
     let refresh = mapping.refresh(&model);
     (mapping, refresh)
@@ -81,7 +85,13 @@ fn a_strategy_follows_from_the_sql() {
     for (sql, strategy, reason) in [
         (LOOKUP, Strategy::ByKey, "traced to id"),
         (TOTALS, Strategy::ByKey, "added to its totals by ref"),
-        ("select 'all' as k, count(*) as v from gold.orders", Strategy::Full, "no column of its key"),
+        ("select 'all' as k, count(*) as v from gold.orders", Strategy::ByKey, "added to its totals"),
+        ("select 'all' as k, max(id) as v from gold.orders", Strategy::Full, "no column of its key"),
+        (
+            "select cast(id as string) as k, 1 as v from gold.orders where ref < day(@loaddatetime)",
+            Strategy::ByKey,
+            "traced to id",
+        ),
         ("select cast(id as string) as k, year(@loaddatetime) as v from gold.orders", Strategy::Full, "@loaddatetime"),
         ("select 'one' as k, 1 as v", Strategy::Full, "reads no table"),
     ] {
@@ -141,4 +151,39 @@ async fn adjusted_totals_equal_totals_taken_again() {
     assert_eq!((lines(adjusted).await, wanted.len()), (wanted, 3));
     let (greatest, _) = analyse("select cast(ref as string) as k, max(amount) as v from gold.orders group by ref");
     assert!(!greatest.adds_up(&TableName::new(Layer::Gold, "orders")));
+}
+
+#[test]
+fn a_tail_reaches_as_far_as_its_frames_and_only_where_ties_cannot_matter() {
+    for (call, wanted) in [
+        ("sum(amount) over (partition by ref order by amount)", Some((None, 0))),
+        ("lag(amount, 2) over (partition by ref order by amount, id)", Some((Some(2), 0))),
+        ("lag(amount, 2) over (partition by ref order by id desc)", Some((Some(0), 2))),
+        (
+            "max(amount) over (partition by ref order by id rows between 3 preceding and 1 following)",
+            Some((Some(3), 1)),
+        ),
+        ("max(amount) over (partition by ref order by id range between 3 preceding and current row)", Some((None, 0))),
+        ("lag(id) over (partition by ref order by amount)", None),
+        ("lag(amount) over (partition by ref order by id nulls last)", None),
+        ("row_number() over (partition by ref order by id desc)", None),
+        ("sum(amount) over (partition by ref)", None),
+    ] {
+        let (mapping, refresh) = analyse(&format!("select cast(id as string) as k, {call} as v from gold.orders"));
+        assert_eq!(mapping.tail.map(|tail| (tail.rows_before, tail.rows_after)), wanted, "{call}");
+        assert!(refresh.reason.contains("traced to ref") && !mapping.slice.unwrap().follows_key, "{call}");
+    }
+}
+
+#[test]
+fn totals_are_not_kept_over_rows_that_could_come_out_otherwise_next_time() {
+    let adds_up = |order: &str| {
+        let latest =
+            format!("select * from gold.customers qualify row_number() over (partition by ref order by {order}) = 1");
+        let sql = format!(
+            "select string(c.amount) as k, sum(o.amount) as v from gold.orders o join ({latest}) c on c.ref = o.ref group by 1"
+        );
+        analyse(&sql).0.adds_up(&TableName::new(Layer::Gold, "orders"))
+    };
+    assert_eq!([adds_up("amount, id"), adds_up("amount")], [true, false]);
 }

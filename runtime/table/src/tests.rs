@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use datafusion::arrow::array::Int32Array;
+use datafusion::arrow::array::{ArrayRef, Int32Array, Int64Array, StringArray};
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::prelude::{Expr, lit};
 use itertools::Itertools;
 use medal_store::Scratch;
 use rand::prelude::*;
 
+use crate::arrange::grow_files;
 use crate::change::{Change, ChangedRows, Difference};
 use crate::change_set::ChangeSet;
 use crate::compact::compact;
@@ -21,6 +22,7 @@ use crate::patch::Patch;
 use crate::rows::names_of;
 use crate::snapshot::Snapshot;
 use crate::testing::{batch, engine, lines, lines_of, schema, table};
+use crate::write::write_file;
 
 fn people() -> SchemaRef {
     schema("id int; name string")
@@ -86,7 +88,13 @@ async fn a_patch_rewrites_only_the_files_whose_rows_differ() {
 
 #[tokio::test]
 async fn patches_give_the_rows_that_a_map_does() {
-    let (scratch, mut rng) = (Scratch::new().unwrap(), StdRng::seed_from_u64(1));
+    assert_eq!(patch_at_random(false).await, 0);
+    assert!(patch_at_random(true).await > 0);
+}
+
+/// Gives how often a file had a deletion vector.
+async fn patch_at_random(marks_deletions: bool) -> usize {
+    let (scratch, mut rng, mut marked) = (Scratch::new().unwrap(), StdRng::seed_from_u64(1), 0);
     let (mut stored, mut model) = (Snapshot::empty(people()), BTreeMap::<Option<i32>, String>::new());
     for turn in 0..40 {
         let keys = (0..rng.random_range(1..7))
@@ -102,8 +110,88 @@ async fn patches_give_the_rows_that_a_map_does() {
             }
         }
         let patch = Patch::of_slices(ids(keys), vec!["id".into()], batch(&people(), &texts(&added)), vec!["id".into()]);
-        stored = patch.apply(&engine(), &stored, scratch.folder()).await.unwrap().0;
-        assert_eq!(lines_of(&stored).await, model.values().cloned().sorted().collect_vec(), "turn {turn}");
+        stored =
+            patch.with_deletion_vectors(marks_deletions).apply(&engine(), &stored, scratch.folder()).await.unwrap().0;
+        let wanted = model.values().cloned().sorted().collect_vec();
+        assert_eq!((&lines_of(&stored).await, stored.rows()), (&wanted, wanted.len()), "turn {turn}");
+        let scanned =
+            stored.scan().unwrap().filter(ids((0..25).map(Some).chain([None])).holds(vec![column("id")])).unwrap();
+        assert_eq!(lines(&engine().collect(&scanned.build().unwrap()).await.unwrap()), wanted, "turn {turn}");
+        marked += stored.files.iter().filter(|file| file.deleted.is_some()).count();
+    }
+    marked
+}
+
+#[tokio::test]
+async fn bloom_filters_rule_out_files_of_guids_and_outlast_a_patch() {
+    let (scratch, schema) = (Scratch::new().unwrap(), schema("id string; name string"));
+    let guid =
+        |row: u128| uuid::Uuid::from_u128(row.wrapping_mul(0x9E37_79B9_7F4A_7C15_F39C_C060_5CED_C835)).to_string();
+    let mut stored = Snapshot::empty(Arc::clone(&schema));
+    for start in [0, 5000, 10_000] {
+        let rows = (start..start + 5000).map(|row| format!("{}|old", guid(row))).collect_vec();
+        stored.files.push(write_file(scratch.folder(), &schema, vec![batch(&schema, &texts(&rows))]).await.unwrap());
+    }
+    let keys = |rows: &[u128]| {
+        KeySet::new(vec![Arc::new(StringArray::from_iter_values(rows.iter().copied().map(guid)))]).unwrap()
+    };
+    let add = batch(&schema, &[&format!("{}|new", guid(7000))]);
+    let patch = Patch::of_slices(keys(&[7000]), vec!["id".into()], add, vec!["id".into()]);
+    let (stored, removed) = patch.apply(&engine(), &stored, scratch.folder()).await.unwrap();
+    assert_eq!(removed.num_rows(), 1);
+    for (rows, files) in [(&[7000][..], 1), (&[1, 14_999], 2), (&[20_000, 20_001], 0)] {
+        let condition = keys(rows).holds(vec![column("id")]);
+        let (by_statistics, by_filter) = (stored.split_by(&condition).0, stored.sift_by(&condition).await.unwrap().0);
+        assert_eq!((by_statistics.files.len(), by_filter.files.len()), (3, files), "{rows:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_condition_on_days_rules_out_the_files_that_span_none_of_them() {
+    let scratch = Scratch::new().unwrap();
+    let days = ["01-05", "01-06", "01-07", "02-01", "02-10", "02-11", "02-12", "02-28", "03-01", "03-02", "03-03"];
+    for (kind, time) in [("date", ""), ("timestamp", " 13:00:00")] {
+        let (schema, rows) = (schema(&format!("at {kind}")), days.map(|day| format!("2026-{day}{time}")));
+        let all = table(scratch.folder(), &schema, &[&texts(&rows)[..], &[""]].concat()).await;
+        let files = |sql: &str| {
+            let condition = medal_sql::plan_expression(sql, &schema, &BTreeMap::new()).unwrap().0;
+            all.split_by(&condition).0.files.len()
+        };
+        assert_eq!(files("month(at) = 2"), 2, "{kind}");
+        assert_eq!(files("date_trunc('month', at) = timestamp '2026-03-01'"), 1, "{kind}");
+        assert_eq!(files("coalesce(year(at), 0) = 0"), 1, "{kind}");
+        // Neither a condition that can fail nor one on the hour is tried.
+        assert_eq!(files("1 / (day(at) - 20) > 5"), 3, "{kind}");
+        assert_eq!(files("hour(at) = 13"), if kind == "date" { 0 } else { 3 });
+    }
+}
+
+#[test]
+fn whole_numbers_are_found_whether_they_lie_close_or_far_apart() {
+    let asked: ArrayRef =
+        Arc::new(Int64Array::from(vec![Some(i64::MIN), Some(-3), Some(0), None, Some(7), Some(8), Some(i64::MAX)]));
+    for (keys, found) in [
+        (vec![-3, 7], vec![1, 4]),
+        (vec![i64::MIN, 7, i64::MAX], vec![0, 4, 6]),
+        (vec![0], vec![2]),
+        (vec![i64::MAX], vec![6]),
+    ] {
+        let set = KeySet::new(vec![Arc::new(Int64Array::from(keys))]).unwrap();
+        assert_eq!(set.contains(std::slice::from_ref(&asked)).unwrap().values().set_indices().collect_vec(), found);
+    }
+}
+
+#[tokio::test]
+async fn files_grow_once_they_are_too_many_and_keep_their_order() {
+    let scratch = Scratch::new().unwrap();
+    let mut before = table(scratch.folder(), &people(), &texts(&numbered(0..48))).await;
+    before.files.shuffle(&mut StdRng::seed_from_u64(2));
+    for (most, files) in [(12, 12), (11, 4)] {
+        let mut change = Change::new(before.clone(), None);
+        grow_files(&engine(), &mut change, &before, scratch.folder(), most, Some("id")).await.unwrap();
+        assert_eq!((change.after.files.len(), change.after.rows_out_of_order("id").unwrap()), (files, 0));
+        assert_eq!(lines_of(&change.after).await, lines_of(&before).await);
+        assert_eq!(change.rearranged.len(), if files == 12 { 0 } else { 16 });
     }
 }
 

@@ -44,6 +44,19 @@ fn the_benchmark_pipeline_has_the_same_rows_and_counts() {
 }
 
 #[test]
+fn files_with_deletion_vectors_are_read_by_the_driver() {
+    let (cluster, project) = (Cluster::start(), Project::one_source());
+    project.edit("sources/t.toml", "[silver]", "[properties]\n'delta.enableDeletionVectors' = true\n[silver]");
+    let model = "kind = 'fact'\nschema.Total = 'decimal(19,2)'\nwrite.pattern = 'truncate-insert'\n\
+                 mapping.sql = 'select sum(amount) as total from silver.t where sys_isactive'";
+    project.write("gold/total.toml", model).write("in/2026-01-01.csv", "id,name,amount\n1,a,1\n2,b,2\n3,c,4\n");
+    project.run("apply");
+    project.write("in/2026-01-02.csv", "id,name,amount\n1,a,1\n2,b,2\n3,c,8\n").run("run");
+    cluster.run(&project, "rebuild gold.total").says("deletion vectors");
+    assert_eq!(project.rows("select * from gold.total"), ["11.00"]);
+}
+
+#[test]
 fn the_black_box_laws_hold() {
     let check = repository().join("../shared/checks/laws");
     if !check.is_file() {

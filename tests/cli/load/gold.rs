@@ -1,6 +1,8 @@
 //! Gold: its schema enforced, its history, and what a failure leaves behind.
 
 mod history;
+mod layout;
+mod shortcuts;
 mod warnings;
 
 use crate::harness::Project;

@@ -18,6 +18,7 @@ mod readers;
 mod stand_in;
 mod status;
 mod types;
+mod vectors;
 
 use std::fs::File;
 use std::path::{Path, PathBuf};

@@ -175,6 +175,7 @@ impl Gold {
         // Rows that have to be linked again are found only with their slices.
         let needs_slices = !changes.stale_links.is_empty();
         let rewrites_much = mapping.group_columns().is_empty()
+            && mapping.slice.is_some()
             && !are_few(self.stored(recipe).await?.rows(), 0, self.largest_input(recipe).await?);
         if !needs_slices
             && !rewrites_much
