@@ -229,8 +229,10 @@ class Queries:
             [
                 f"(select id, ref, case when {is_old} then n end as n, s from {{}} x)",
                 f"(select * from {{}} x where not {is_old})",
-                f"(select coalesce(ref, -1) as id, count(*) filter (where {is_old}) as ref, "
-                f"sum(case when {is_old} then n end) as n, 'a' as s from {{}} x group by 1)",
+                (
+                    f"(select coalesce(ref, -1) as id, count(*) filter (where {is_old}) as ref, "
+                    f"sum(case when {is_old} then n end) as n, 'a' as s from {{}} x group by 1)"
+                ),
             ]
         )
         return sql(KEYED, text, rows, size=rows.size)

@@ -51,12 +51,9 @@ fn rows_diffs_and_the_feed_are_those_of_a_table_without() {
         assert_eq!(derived_rows(&marked), derived_rows(&plain), "after day {day}");
     }
     for table in ["silver.people", "gold.factOwed"] {
-        let diff = |project: &Project| project.run(&format!("diff {table} --from 2 --format json")).stdout;
-        let counts = |diff: String| {
-            ["added", "changed", "deleted"]
-                .map(|count| serde_json::from_str::<Value>(&diff).unwrap()[count].as_u64().unwrap())
-        };
-        assert_eq!(counts(diff(&marked)), counts(diff(&plain)), "{table}");
+        let diff = |project: &Project| project.run(&format!("diff {table} --from 2 --format csv")).stdout;
+        assert!(diff(&plain).contains("update_postimage"));
+        assert_eq!(diff(&marked), diff(&plain), "{table}");
     }
     marked.run("verify");
     let Some(count) = vectors(&marked) else { return };
