@@ -60,6 +60,7 @@ class Queries:
         shapes += [self.running, self.running, self.aged, self.in_span, self.summed_lookup, self.over_totals]
         if not keyed:
             shapes += [self.joined] * 7 + [self.set_operation] * 3 + [self.subtotals, self.exploded, self.shared]
+            shapes += [self.overlapping]
         relation = self.rng.choice(shapes)(depth - 1, keyed)
         return relation if keyed or relation.kind == ROWS else sql(ROWS, "{}", relation, size=relation.size)
 
@@ -243,6 +244,15 @@ class Queries:
         on = "r.ref = x.ref and r.id <= x.id and x.id < r.till"
         text = f"(select x.id, x.ref, r.n, r.s from {{}} x left join (select *, {till} from {{}} y) r on {on})"
         return sql(KEYED, text, rows, self.input(depth, True), size=rows.size)
+
+    def overlapping(self, depth, _):
+        """Each row with every span that holds it. Spans overlap, and may be empty or lack an end."""
+        rng, left, right = self.rng, self.input(0), self.input(depth)
+        point, (start, end) = rng.choice(["l.n", "l.ref", "l.id"]), rng.sample(["r.id", "r.ref", "r.n"], 2)
+        within = rng.choice([f"{point} between {start} and {end}", f"{start} < {point} and {end} > {point}"])
+        on = sql(CLAUSE, f"{within}{rng.choice(['', ' and l.s = r.s'])} and {{}}", Expressions(rng, "lr").test(0))
+        text = f"(select l.id, r.id as ref, r.n, l.s from {{}} l {rng.choice(['inner', 'left'])} join {{}} r on {{}})"
+        return sql(ROWS, text, left, right, on, size=left.size * max(1, right.size // 4))
 
     def total(self, depth, _):
         rows, values = self.tables_joined(depth)

@@ -18,6 +18,7 @@ mod cast;
 mod error;
 mod functions;
 mod kernel;
+mod operators;
 mod session;
 mod stages;
 mod syntax;
@@ -29,6 +30,7 @@ pub use analyze::{Query, Scope, column_span, plan_expression, plan_query, plan_s
 pub use cast::{cast, store_assignment};
 pub use error::{ErrorKind, SqlError, engine_message};
 pub use functions::function_usages;
+pub use operators::InMemoryOperators;
 pub use session::{BarrierExec, Rules, place_conditions, prune_columns, session_state};
 pub use stages::reusing_expression;
 pub use syntax::{Script, TableUse, normalized_expression, parse, parse_type};

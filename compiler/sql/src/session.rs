@@ -8,6 +8,7 @@ mod join_keys;
 mod projections;
 mod rules;
 mod short_circuit;
+mod subtotals;
 
 use std::sync::Arc;
 
@@ -22,6 +23,8 @@ use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 use datafusion::prelude::SessionConfig;
+
+use crate::operators::{self, InMemoryOperators, OperatorPlanner};
 
 pub use barrier::BarrierExec;
 pub use rules::{Rules, place_conditions, prune_columns};
@@ -64,9 +67,16 @@ struct Planner;
 #[async_trait]
 impl QueryPlanner for Planner {
     async fn create_physical_plan(&self, plan: &LogicalPlan, session: &dyn Session) -> Result<Arc<dyn ExecutionPlan>> {
-        let plan = short_circuit::guard(join_keys::with_null_safe_keys(plan.clone())?)?;
+        let mut plan = join_keys::with_null_safe_keys(plan.clone())?;
+        if session.config().get_extension::<InMemoryOperators>().is_some() {
+            plan = operators::mark(plan)?;
+        }
+        let plan = short_circuit::guard(plan)?;
         let plan = barrier::with_barriers(plan, !session.config_options().optimizer.prefer_hash_join)?;
-        let planner = DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(barrier::BarrierPlanner)]);
+        let planner = DefaultPhysicalPlanner::with_extension_planners(vec![
+            Arc::new(barrier::BarrierPlanner),
+            Arc::new(OperatorPlanner),
+        ]);
         planner.create_physical_plan(&plan, session).await
     }
 }

@@ -79,6 +79,15 @@ impl Engine {
         self.with(|options| options.execution.target_partitions = 1)
     }
 
+    /// With faster windows and range joins, which cannot spill. A plan that runs out of memory has to be run again without.
+    pub fn in_memory(&self) -> Self {
+        let mut state = SessionState::clone(&self.state);
+        if self.rules == Rules::All && state.config_options().optimizer.prefer_hash_join {
+            state.config_mut().set_extension(Arc::new(medal_sql::InMemoryOperators));
+        }
+        Self { state: Arc::new(state), ..self.clone() }
+    }
+
     /// Joins by sorting, which is slower than hashing and can spill.
     pub fn spilling(&self) -> Self {
         let sorting = self.with(|options| {

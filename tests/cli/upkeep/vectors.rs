@@ -47,7 +47,9 @@ fn vectors(project: &Project) -> Option<u64> {
 fn rows_diffs_and_the_feed_are_those_of_a_table_without() {
     let [plain, marked] = ["", VECTORS].map(with_properties);
     for (day, words) in [(1, "apply"), (2, "run"), (4, "run"), (3, "run"), (4, "maintain --retain 1d"), (5, "run")] {
-        [&plain, &marked].map(|project| land(project, day).run(words));
+        for project in [&plain, &marked] {
+            land(project, day).run(words);
+        }
         assert_eq!(derived_rows(&marked), derived_rows(&plain), "after day {day}");
     }
     for table in ["silver.people", "gold.factOwed"] {

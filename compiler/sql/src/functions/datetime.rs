@@ -134,7 +134,7 @@ fn extract(call: Call) -> Result<Typed> {
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 enum Period {
     Months(u32),
     Week,
@@ -188,11 +188,17 @@ fn trunc(args: &Args) -> Computed<ArrayRef> {
 }
 
 fn date_trunc(args: &Args) -> Computed<ArrayRef> {
-    let mut memo = Memo::new();
-    args.map(|(period, at): (&str, i64)| match *memo.get(period, |name| Ok(Period::named(name)))? {
-        None => Ok(None),
-        Some(Period::Micros(size)) => Ok(at.checked_sub(at.rem_euclid(size))),
-        Some(period) => period.first_day(time::day_of(at))?.map(time::midnight).transpose(),
+    // Rows of one day tend to come together, and the calendar is slow.
+    let (mut memo, mut last) = (Memo::new(), None);
+    args.map(|(name, at): (&str, i64)| match (*memo.get(name, |name| Ok(Period::named(name)))?, last) {
+        (None, _) => Ok(None),
+        (Some(Period::Micros(size)), _) => Ok(at.checked_sub(at.rem_euclid(size))),
+        (Some(period), Some((known, start))) if known == (period, time::day_of(at)) => Ok(start),
+        (Some(period), _) => {
+            let start = period.first_day(time::day_of(at))?.map(time::midnight).transpose()?;
+            last = Some(((period, time::day_of(at)), start));
+            Ok::<_, datafusion::error::DataFusionError>(start)
+        }
     })
 }
 

@@ -27,6 +27,7 @@ use super::constants::FoldConstants;
 use super::filters::PushDownFilters;
 use super::join_keys::{ExtractJoinKeys, JoinOnKeys, with_null_safe_keys};
 use super::projections::NarrowOutputs;
+use super::subtotals::GroupBeforeSubtotals;
 
 type Logical = Arc<dyn OptimizerRule + Send + Sync>;
 type Physical = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
@@ -43,6 +44,7 @@ impl Rules {
     pub(super) fn logical(self) -> Vec<Logical> {
         let (optional, essential) = (|rule: Logical| (self == Self::All).then_some(rule), Some::<Logical>);
         let rules = [
+            optional(Arc::new(GroupBeforeSubtotals)),
             optional(Arc::new(OptimizeUnions::new())),
             essential(Arc::new(FoldConstants)),
             essential(Arc::new(GroupDistinctRows)),

@@ -5,6 +5,7 @@ mod allocations;
 mod faults;
 mod interface;
 mod manual;
+mod operators;
 mod recorded;
 mod sizes;
 

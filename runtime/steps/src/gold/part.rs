@@ -15,6 +15,7 @@ use super::history::{Replay, Rows};
 use super::recipe::Recipe;
 use super::screen::Audit;
 
+#[derive(Clone)]
 pub(super) struct Part {
     pub rows: LogicalPlanBuilder,
     pub treatment: Treatment,

@@ -7,12 +7,12 @@ use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::compute::{concat_batches, filter_record_batch, not};
 use datafusion::prelude::{Expr, lit};
 use futures::TryStreamExt;
-use medal_common::Result;
 use medal_common::time::Micros;
+use medal_common::{Error, Result};
 use medal_incremental::ORDER;
 use medal_table::{
-    Change, ChangedRows, Digest, KeySet, Patch, Snapshot, bytes_of, column, columns, columns_of, conform, memory_plan,
-    names_of,
+    Change, ChangedRows, Digest, Engine, KeySet, Patch, Snapshot, bytes_of, column, columns, columns_of, conform,
+    memory_plan, names_of,
 };
 
 use super::evaluate::Past;
@@ -68,7 +68,11 @@ impl Step<'_> {
 
     async fn replace_where(&self, mut region: Expr, part: Part, keys_stay_unique: bool) -> Result<Option<Done>> {
         let (gold, recipe) = (self.gold, &self.recipe);
-        let Some((unlinked, mut audit)) = self.collect(part).await? else { return Ok(None) };
+        let collected = match self.collect(&gold.engine.in_memory(), part.clone()).await {
+            Err(Error::OutOfMemory(_)) => self.collect(&gold.engine, part).await,
+            collected => collected,
+        };
+        let Some((unlinked, mut audit)) = collected? else { return Ok(None) };
         if recipe.has_unknown_key(&unlinked)? {
             return Ok(None);
         }
@@ -101,8 +105,8 @@ impl Step<'_> {
     }
 
     /// `None` if the rows are too many to hold.
-    async fn collect(&self, part: Part) -> Result<Option<(RecordBatch, Audit)>> {
-        let (engine, recipe) = (&self.gold.engine, &self.recipe);
+    async fn collect(&self, engine: &Engine, part: Part) -> Result<Option<(RecordBatch, Audit)>> {
+        let recipe = &self.recipe;
         let mut rows = part.stream(engine, recipe).await?;
         let (mut batches, mut audit, mut bytes) = (Vec::new(), Audit::default(), 0);
         while let Some((batch, more)) = rows.try_next().await? {

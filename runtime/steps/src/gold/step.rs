@@ -163,7 +163,7 @@ impl Step<'_> {
         self.replace(before, Vec::new(), written).await
     }
 
-    /// In ranges where that pays, else in one plan, and else with joins that can spill.
+    /// In ranges where that pays, else in one plan, and else with joins and windows that can spill.
     async fn evaluate_now(&self, target: &Target, rows: LogicalPlan) -> Result<Written> {
         let (gold, recipe) = (self.gold, &self.recipe);
         if let Some(ranges) = gold.ranges(&recipe.mapping, gold.engine.threads.max(2)).await? {
@@ -171,7 +171,7 @@ impl Step<'_> {
             let mut parts = Vec::new();
             for range in ranges {
                 let part = Part::present(rows_in(&range, recipe, gold.now, &tables)?.into());
-                let (engine, recipe) = (gold.engine.serial(), Arc::clone(recipe));
+                let (engine, recipe) = (gold.engine.in_memory().serial(), Arc::clone(recipe));
                 parts.push(
                     futures::stream::once(async move { part.stream(&engine, &recipe).await }).try_flatten().boxed(),
                 );
@@ -186,7 +186,7 @@ impl Step<'_> {
             }
         }
         let passes = gold.passes(&recipe.mapping).await?;
-        match self.evaluate_in_passes(&gold.engine, target, &rows, passes).await {
+        match self.evaluate_in_passes(&gold.engine.in_memory(), target, &rows, passes).await {
             Err(Error::OutOfMemory(_)) => self.evaluate_in_passes(&gold.engine.spilling(), target, &rows, passes).await,
             written => written,
         }

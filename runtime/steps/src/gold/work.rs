@@ -47,8 +47,8 @@ impl Shortcut {
             }
             Self::Totals(totals) => (totals.difference.num_rows(), ", from the changed rows alone"),
         };
-        let sliced_by = Some(recipe.sliced_by()).filter(|names| !names.is_empty());
-        format!("by key: {count} of {}{how}", sliced_by.as_deref().unwrap_or("its totals"))
+        let what = if matches!(self, Self::Totals(_)) { "its totals".to_owned() } else { recipe.sliced_by() };
+        format!("by key: {count} of {what}{how}")
     }
 }
 
