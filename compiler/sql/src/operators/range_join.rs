@@ -15,7 +15,7 @@ use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::utils::split_conjunction;
-use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Join, JoinType, LogicalPlan, Operator};
+use datafusion::logical_expr::{Between, BinaryExpr, Expr, ExprSchemable, Join, JoinType, LogicalPlan, Operator};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
     ChildStats, DisplayAs, DisplayFormatType, Distribution, ExecutionPlan, InputDistributionRequirements,
@@ -53,21 +53,29 @@ impl<'a> Shape<'a> {
         {
             return None;
         }
+        let lesser_and_greater = |condition: &'a Expr| match condition {
+            Expr::BinaryExpr(BinaryExpr { left, op: Operator::Lt | Operator::LtEq, right }) => {
+                vec![(&**left, &**right)]
+            }
+            Expr::BinaryExpr(BinaryExpr { left, op: Operator::Gt | Operator::GtEq, right }) => {
+                vec![(&**right, &**left)]
+            }
+            Expr::Between(Between { expr, negated: false, low, high }) => vec![(&**low, &**expr), (&**expr, &**high)],
+            _ => Vec::new(),
+        };
         // As a point, a limit, and whether that is the start.
-        let limit = |condition: &'a Expr| {
-            let Expr::BinaryExpr(BinaryExpr { left, op, right }) = condition else { return None };
-            let (low, high) = match op {
-                Operator::Lt | Operator::LtEq => (&**left, &**right),
-                Operator::Gt | Operator::GtEq => (&**right, &**left),
-                _ => return None,
-            };
+        let limit = |(low, high): (&'a Expr, &'a Expr)| {
             let fits = |(point, limit, _): &(&Expr, &Expr, bool)| {
                 let types = safe_type(point, &join.left).zip(safe_type(limit, &join.right));
                 types.is_some_and(|(point, limit)| point == limit)
             };
             [(high, low, true), (low, high, false)].into_iter().find(fits)
         };
-        let limits = split_conjunction(join.filter.as_ref()?).into_iter().filter_map(limit).collect_vec();
+        let limits = split_conjunction(join.filter.as_ref()?)
+            .into_iter()
+            .flat_map(lesser_and_greater)
+            .filter_map(limit)
+            .collect_vec();
         let mut pairs = limits.iter().cartesian_product(&limits);
         let (&(point, start, _), &(_, end, _)) = pairs.find(|(start, end)| start.0 == end.0 && start.2 && !end.2)?;
         Some(Self { point, start, end })
