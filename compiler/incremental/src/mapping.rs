@@ -93,6 +93,7 @@ impl Mapping {
         }
         let total_count = totals.len();
         hidden.extend(totals.into_iter().zip((0..).map(totals::total_name)));
+        hidden.retain(|(_, name)| model.columns.iter().all(|own| own.name != *name));
         let hidden = hidden.into_iter().map(|(column, name)| Expr::Column(column).alias(name));
         let plan = LogicalPlanBuilder::from(plan)
             .project(model.columns.iter().map(|column| named(&column.name)).chain(hidden))?
@@ -297,7 +298,7 @@ fn by_partition(plan: LogicalPlan, facts: Facts) -> Result<(LogicalPlan, Option<
         Ok(Some((node.clone(), keys.filter_map(Expr::try_as_col).cloned().collect())))
     };
     let Some((wider, columns)) = carry(&plan, "_medal_partition_", &partition)? else { return Ok((plan, None)) };
-    Ok(match choose(&wider, &[Ingredients { columns, injective: Injective::No }], true, facts)? {
+    Ok(match choose(&wider, &[Ingredients { columns, injective: Injective::No, is_copy: false }], true, facts)? {
         Some(choice) if !choice.reveals_pii => (wider, Some(choice)),
         _ => (plan, None),
     })
@@ -339,13 +340,22 @@ fn sliced(
             if model.column(&column.name).is_some_and(|column| column.references.is_some()) {
                 ingredients.injective = Injective::No;
             }
+            if ingredients.is_copy {
+                ingredients.columns = vec![column];
+            }
             plan = widened;
             keys.push(ingredients);
         } else {
-            keys.push(Ingredients { columns: vec![column], injective: Injective::Yes });
+            keys.push(Ingredients::itself(column));
         }
     }
     let plan = normalise(plan, facts)?;
-    let choice = choose(&plan, &keys, keyed, facts)?;
+    let mut choice = choose(&plan, &keys, keyed, facts)?;
+    for (column, name) in choice.iter_mut().flat_map(|choice| choice.columns.iter().zip(&mut choice.slice.columns)) {
+        // Linking may put the unknown key in place of a reference.
+        if model.columns.iter().any(|own| own.name == column.name && own.references.is_none()) {
+            name.clone_from(&column.name);
+        }
+    }
     Ok((plan, choice))
 }

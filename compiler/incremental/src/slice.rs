@@ -22,7 +22,7 @@ use crate::unique::is_key;
 
 #[derive(Clone, Debug)]
 pub struct Slice {
-    /// The hidden output columns that hold each row's slice.
+    /// The output columns that hold each row's slice. Each is a hidden one, unless the model has that value as it is.
     pub columns: Vec<String>,
     /// What they hold, in the mapping's own names.
     pub origins: Vec<String>,
@@ -46,19 +46,30 @@ pub(crate) enum Injective {
 pub(crate) struct Ingredients {
     pub columns: Vec<Column>,
     pub injective: Injective,
+    /// It is its one ingredient, as that is.
+    pub is_copy: bool,
+}
+
+impl Ingredients {
+    pub fn itself(column: Column) -> Self {
+        Self { columns: vec![column], injective: Injective::Yes, is_copy: true }
+    }
 }
 
 /// Widens the plan so that its output also has the columns from which `column` is made.
 pub(crate) fn expose(node: LogicalPlan, column: &Column, serial: &mut usize) -> Result<(LogicalPlan, Ingredients)> {
-    let itself = |node| Ok((node, Ingredients { columns: vec![column.clone()], injective: Injective::Yes }));
+    let itself = |node| Ok((node, Ingredients::itself(column.clone())));
     let index = node.schema().index_of_column(column)?;
     match node {
         LogicalPlan::Projection(Projection { mut expr, input, .. }) => {
-            let mut made = Ingredients { columns: Vec::new(), injective: injective(&expr[index], input.schema()) };
+            let is_copy = expr[index].clone().unalias_nested().data.try_as_col().is_some();
+            let mut made =
+                Ingredients { columns: Vec::new(), injective: injective(&expr[index], input.schema()), is_copy };
             let mut input = Arc::unwrap_or_clone(input);
             for part in columns_in(&expr[index])? {
                 let (widened, inner) = expose(input, &part, serial)?;
                 (input, made.injective) = (widened, made.injective.min(inner.injective));
+                made.is_copy &= inner.is_copy;
                 for ingredient in inner.columns {
                     *serial += 1;
                     expr.push(Expr::Column(ingredient).alias(format!("_medal_part_{serial}")));

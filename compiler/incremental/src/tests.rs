@@ -108,6 +108,13 @@ fn a_slice_follows_the_key_only_where_no_two_values_make_one_key() {
     assert!(!follows("cast(id % 10 as string)"));
 }
 
+#[test]
+fn a_slice_is_stored_beside_the_key_only_where_it_is_not_the_key_itself() {
+    let stored = |sql: &str| analyse(sql).0.slice.unwrap().columns;
+    assert_eq!(stored(LOOKUP), ["_medal_slice_0"]);
+    assert_eq!(stored("select k, v from (select string(ref) as k, max(id) as v from gold.orders group by 1)"), ["k"]);
+}
+
 #[tokio::test]
 async fn a_changed_row_reaches_the_slices_that_join_to_it() {
     let (mapping, _) = analyse(LOOKUP);

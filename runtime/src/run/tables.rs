@@ -7,12 +7,10 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use async_trait::async_trait;
 use medal_common::{Cursor, Result};
 use medal_lake::Lakehouse;
-use medal_plan::{Layer, TableName};
+use medal_plan::{Layer, Model, TableName};
 use medal_steps::{Catalog, StagedTable, TableView, holds_open_versions};
 use medal_store::{Folder, Scratch};
-use medal_table::{
-    Change, ChangeSet, ChangedRows, DataFile, Difference, Engine, HIDDEN_PREFIX, Snapshot, compact, grow_files,
-};
+use medal_table::{Change, ChangeSet, ChangedRows, DataFile, Difference, Engine, Snapshot, compact, grow_files};
 use parking_lot::Mutex;
 
 use super::description::describe_table;
@@ -25,6 +23,7 @@ use crate::session::Session;
 const SMALL_FILES: usize = 12;
 /// A model's files grow once it has more. Direct Lake's smaller capacities take 1,000.
 const MOST_FILES: usize = 750;
+const FIRST_SLICE_COLUMN: &str = "_medal_slice_0";
 /// The changed rows that a run holds in memory, of all its tables together. Any more go to scratch files.
 const CHANGES_IN_MEMORY: usize = 64 << 20;
 
@@ -141,7 +140,7 @@ impl RunTables {
         let published = published.map_or(change.after.with_files([]), |published| published.snapshot.clone());
         compact(&self.engine, change, &published, &self.folder(table), SMALL_FILES, self.file_class(table)).await?;
         let Some(model) = self.catalog.model(table) else { return Ok(()) };
-        let along = model.cluster_by.first().cloned().or_else(|| first_hidden_column(&change.after));
+        let along = leading_column(model, &change.after).cloned();
         grow_files(&self.engine, change, &published, &self.folder(table), MOST_FILES, along.as_deref()).await
     }
 
@@ -194,9 +193,10 @@ impl RunTables {
     }
 }
 
-/// That of the slice, on which a model's files are clustered unless it asks for another order.
-fn first_hidden_column(table: &Snapshot) -> Option<String> {
-    table.schema.fields().iter().map(|field| field.name()).find(|name| name.starts_with(HIDDEN_PREFIX)).cloned()
+/// The column on which a model's files are clustered, as far as its files and its manifest tell.
+fn leading_column<'a>(model: &'a Model, table: &'a Snapshot) -> Option<&'a String> {
+    let slice = table.schema.fields().iter().map(|field| field.name()).find(|name| *name == FIRST_SLICE_COLUMN);
+    model.cluster_by.first().or(slice).or(model.key.first())
 }
 
 #[async_trait]

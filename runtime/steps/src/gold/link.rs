@@ -5,17 +5,20 @@ use std::sync::Arc;
 use datafusion::arrow::array::{ArrayRef, RecordBatch};
 use datafusion::arrow::compute::kernels::zip::zip;
 use datafusion::arrow::compute::{filter, nullif};
+use datafusion::arrow::datatypes::DataType;
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, when};
 use datafusion::prelude::{Expr, try_cast};
 use futures::future::try_join_all;
 use medal_common::time::Micros;
 use medal_common::{Error, Result};
-use medal_table::{ChangedRows, Engine, HashedKeys, KeySet, Snapshot, column, column_of, conform, spawn};
+use medal_table::{
+    ChangedRows, Engine, HashedKeys, KeySet, Snapshot, column, column_of, conform, memory_plan, schema_of, spawn,
+};
 use tokio::sync::OnceCell;
 
 use super::evaluate::Past;
 use super::models::Gold;
-use super::recipe::{IS_UNKNOWN, Link, Recipe};
+use super::recipe::{IS_UNKNOWN, Link, MEMBER, Recipe, member_hashes, member_key};
 
 /// For each of a recipe's links, the values that have a member. They are read when first asked for, and so not at all
 /// by a driver whose executors write the table.
@@ -64,9 +67,31 @@ impl Gold {
     ) -> Result<Arc<Members>> {
         let mut dimensions = Vec::new();
         for link in &recipe.links {
-            dimensions.push(self.table_at(&link.target.table, time, past).await?);
+            let found = match rows.filter(|_| time >= self.now) {
+                Some(rows) => self.members_by_hash(link, column_of(rows, &link.column)?).await?,
+                None => None,
+            };
+            dimensions.push(match found {
+                Some(found) => found,
+                None => self.table_at(&link.target.table, time, past).await?,
+            });
         }
         Members::new(&self.engine, &recipe.links, dimensions, rows)
+    }
+
+    /// Those of the `asked` keys that the dimension has. `None` unless all its files hold their keys' hashes.
+    async fn members_by_hash(&self, link: &Link, asked: &ArrayRef) -> Result<Option<LogicalPlanBuilder>> {
+        let key = self.context.catalog.model(&link.target.table).and_then(|dimension| member_key(dimension));
+        let dimension = self.context.tables.current(&link.target.table).await?;
+        let has_hashes = dimension.files.iter().all(|file| file.stats.null_count.get(MEMBER) == Some(&0));
+        if key != Some(&link.target.column) || *asked.data_type() != DataType::Utf8 || !has_hashes {
+            return Ok(None);
+        }
+        let (hashes, stored) = (vec![member_hashes(asked)], dimension.with_schema(schema_of([(MEMBER, "bigint")])?));
+        let found = stored.scan()?.filter(KeySet::new(hashes.clone())?.holds(vec![column(MEMBER)]))?;
+        let found = KeySet::new(self.engine.collect(&found.build()?).await?.columns().to_vec())?;
+        let members = filter(asked, &found.contains(&hashes)?)?;
+        memory_plan(RecordBatch::try_from_iter([(&link.target.column, members)])?).map(Some)
     }
 }
 
@@ -101,6 +126,9 @@ impl Recipe {
                 values[aside] = nullif(&values[index], &found)?;
                 values[index] = zip(&found, &values[index], &link.unknown.to_scalar()?)?;
             }
+        }
+        if let Some(key) = member_key(&self.model) {
+            values[self.stored.index_of(MEMBER)?] = member_hashes(&values[self.stored.index_of(key)?]);
         }
         Ok(RecordBatch::try_new(Arc::clone(&self.stored), values)?)
     }

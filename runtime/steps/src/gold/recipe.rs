@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, BooleanArray, RecordBatch, StringArray};
+use datafusion::arrow::array::{ArrayRef, AsArray, BooleanArray, Int64Array, RecordBatch, StringArray};
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, when};
@@ -11,10 +11,13 @@ use itertools::Itertools;
 use medal_common::time::{END, START};
 use medal_common::{Error, Result};
 use medal_incremental::{Mapping, time_parameters};
-use medal_plan::{Action, Expectation, Model, ModelColumn, Reference, Value, Write, system};
+use medal_plan::{Action, Expectation, Kind, Model, ModelColumn, Reference, Value, Write, system};
 use medal_sql::Scope;
-use medal_table::{Condition, Engine, column, conform, memory_plan, schema_of, timestamps, with_system_columns};
+use medal_table::{
+    Condition, Engine, HIDDEN_PREFIX, column, conform, memory_plan, schema_of, timestamps, with_system_columns,
+};
 use sha2::{Digest, Sha256};
+use twox_hash::XxHash64;
 
 use crate::catalog::Catalog;
 
@@ -22,6 +25,9 @@ use crate::catalog::Catalog;
 pub(super) const TAKEN: &str = "_medal_taken";
 /// True on the unknown row that medal adds.
 pub(super) const IS_UNKNOWN: &str = "_medal_unknown";
+
+/// A dimension's key in 8 bytes, among which a few members are found far sooner than among the keys themselves.
+pub(super) const MEMBER: &str = "_medal_member";
 
 pub(crate) struct Recipe {
     pub model: Arc<Model>,
@@ -77,6 +83,8 @@ impl Recipe {
                 unknown: cast(&unknown, field.data_type())?,
             });
         }
+        let member_key = member_key(model);
+        kept_aside.extend(member_key.map(|_| hidden(MEMBER, &DataType::Int64)));
         let stored = extended(
             &unlinked,
             kept_aside.into_iter().chain(model.unknown_row.then(|| hidden(IS_UNKNOWN, &DataType::Boolean))),
@@ -113,8 +121,11 @@ impl Recipe {
 
     /// Tells the table's hidden columns from any that another version of medal would choose.
     pub(super) fn layout(&self) -> String {
-        let hidden = self.mapping.plan.schema().fields().iter().skip(self.model.columns.len());
-        format!("{}: {}", self.sliced_by(), hidden.map(|field| medal_sql::type_name(field.data_type())).join(", "))
+        let hidden = self.stored.fields().iter().filter(|field| field.name().starts_with(HIDDEN_PREFIX));
+        let described = |field: &Arc<Field>| {
+            format!("{} {}", &field.name()[HIDDEN_PREFIX.len()..], medal_sql::type_name(field.data_type()))
+        };
+        format!("{}: {}", self.sliced_by(), hidden.map(described).join(", "))
     }
 
     pub(super) fn sliced_by(&self) -> String {
@@ -152,6 +163,18 @@ impl Recipe {
             rows.schema().fields().iter().map(|field| value(field.name())).collect::<Result<_>>()?;
         Ok(LogicalPlanBuilder::from(rows).project(values)?)
     }
+}
+
+/// The column that [`MEMBER`] stands for, in a table that has that.
+pub(super) fn member_key(model: &Model) -> Option<&String> {
+    let key = model.key.iter().exactly_one().ok().filter(|_| model.kind == Some(Kind::Dimension));
+    key.filter(|key| model.column(key).is_some_and(|column| column.data_type == "string"))
+}
+
+/// These are stored, so no release may change them.
+pub(super) fn member_hashes(keys: &ArrayRef) -> ArrayRef {
+    let keys = keys.as_string_opt::<i32>().into_iter().flatten();
+    Arc::new(keys.map(|key| Some(XxHash64::oneshot(42, key?.as_bytes()).cast_signed())).collect::<Int64Array>())
 }
 
 fn hidden(name: &str, data_type: &DataType) -> Arc<Field> {
@@ -228,6 +251,8 @@ fn unknown_row(model: &Model, links: &[Link], stored: &SchemaRef) -> Result<Reco
             link.map_or_else(|| unknown_value(model, column), |link| Ok(link.unknown.clone()))?.to_array()?,
         ));
     }
+    let key = member_key(model).and_then(|key| values.iter().find(|(name, _)| name == key));
+    values.extend(key.map(|(_, key)| (MEMBER, member_hashes(key))));
     if model.is_type_2() {
         let version = [timestamps([START]), timestamps([END]), yes(), hash_of_unknown().to_array()?];
         values.extend(system::TYPE_2_COLUMNS.iter().map(|(name, _)| *name).zip(version));
