@@ -20,6 +20,7 @@ mod observe;
 mod output;
 mod part;
 mod partial;
+mod passes;
 mod ranges;
 mod recipe;
 mod refresh;

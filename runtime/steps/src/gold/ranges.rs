@@ -24,9 +24,6 @@ use super::recipe::Recipe;
 const REREADING: usize = 35;
 /// Each is held against every file's statistics.
 const MOST_RANGES: usize = 4096;
-const MOST_PASSES: usize = 64;
-/// What a value takes in memory however well it is compressed, with a copy that is made of it.
-const VALUE_BYTES: usize = 16;
 
 /// The least value, and the one above the greatest.
 pub(super) type Range = (Option<ScalarValue>, Option<ScalarValue>);
@@ -59,21 +56,6 @@ fn within((least, above): &Range, value: Expr) -> Expr {
 }
 
 impl Gold {
-    /// In how many passes the mapping's windows stay within the memory limit. One that looks to the end of its
-    /// partition holds all its rows at once, and cannot spill.
-    pub(super) async fn passes(&self, mapping: &Mapping) -> Result<usize> {
-        if mapping.slice.is_none() || !mapping.holds_whole_windows() {
-            return Ok(1);
-        }
-        let mut bytes = 0;
-        for (table, read) in &mapping.reads {
-            let rows = self.context.tables.current(table).await?;
-            let own = rows.bytes() as usize * read.columns.len() / rows.schema.fields().len().max(1);
-            bytes += read.scans * (2 * own + rows.rows() * read.columns.len() * VALUE_BYTES);
-        }
-        Ok(bytes.div_ceil((2 * self.engine.change_bytes).max(1)).min(MOST_PASSES))
-    }
-
     /// At least `fewest` ranges that together give all the mapping's rows. `None` where that would not pay.
     pub(super) async fn ranges(&self, mapping: &Mapping, fewest: usize) -> Result<Option<Vec<Range>>> {
         let Some(slice) = mapping.slice.as_ref().filter(|_| self.engine.rules == Rules::All) else { return Ok(None) };

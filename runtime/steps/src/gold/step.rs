@@ -9,7 +9,7 @@ use futures::{StreamExt, TryStreamExt};
 use medal_common::time::{EVER, Micros, literal};
 use medal_common::{Counts, Error, Result, Warning};
 use medal_plan::Write;
-use medal_table::{Change, DataFile, Difference, Engine, KeySet, Snapshot, column, columns, share_of, sorted_files};
+use medal_table::{Change, DataFile, Difference, KeySet, Snapshot, column, columns, sorted_files};
 
 use super::choose::Reason;
 use super::evaluate::Past;
@@ -17,7 +17,7 @@ use super::history::Replay;
 use super::models::Gold;
 use super::moments::{Ancestry, snapshot_times};
 use super::output::{Target, Written};
-use super::part::{Part, Treatment};
+use super::part::Part;
 use super::ranges::rows_in;
 use super::recipe::{Recipe, TAKEN};
 use super::screen::Audit;
@@ -163,7 +163,7 @@ impl Step<'_> {
         self.replace(before, Vec::new(), written).await
     }
 
-    /// In ranges where that pays, else in one plan, and else with joins and windows that can spill.
+    /// In ranges where that pays.
     async fn evaluate_now(&self, target: &Target, rows: LogicalPlan) -> Result<Written> {
         let (gold, recipe) = (self.gold, &self.recipe);
         if let Some(ranges) = gold.ranges(&recipe.mapping, gold.engine.threads.max(2)).await? {
@@ -185,42 +185,7 @@ impl Step<'_> {
                 written => return written,
             }
         }
-        let passes = gold.passes(&recipe.mapping).await?;
-        match self.evaluate_in_passes(&gold.engine.in_memory(), target, &rows, passes).await {
-            Err(Error::OutOfMemory(_)) => self.evaluate_in_passes(&gold.engine.spilling(), target, &rows, passes).await,
-            written => written,
-        }
-    }
-
-    /// Each pass reads the tables again, and takes its share of the slices.
-    async fn evaluate_in_passes(
-        &self,
-        engine: &Engine,
-        target: &Target,
-        rows: &LogicalPlan,
-        passes: usize,
-    ) -> Result<Written> {
-        let (gold, recipe, mut parts) = (self.gold, &self.recipe, Vec::new());
-        if passes < 2 {
-            return target.with_unknown_row(self.evaluate_in(engine, target, rows).await?).await;
-        }
-        tracing::debug!(table = %recipe.model.table, passes, "evaluating in passes");
-        for pass in 0..passes {
-            let mapping = recipe.mapping.restricted(&|parts| share_of(parts, pass, passes))?;
-            let share = gold.evaluate(recipe, &mapping, gold.now, &mut Past::default()).await?.build()?;
-            match self.evaluate_in(engine, target, &share).await {
-                Ok(written) => parts.push(written),
-                // As with ranges, the pass's own condition may be what failed.
-                Err(Error::Engine(_)) => return Box::pin(self.evaluate_in_passes(engine, target, rows, 1)).await,
-                Err(error) => return Err(error),
-            }
-        }
-        target.with_unknown_row(target.together(parts)).await
-    }
-
-    async fn evaluate_in(&self, engine: &Engine, target: &Target, rows: &LogicalPlan) -> Result<Written> {
-        let admitted = |rows| Treatment::Admit { past: None }.apply(engine, &self.recipe, rows);
-        target.write_parts(engine.streams(rows).await?.into_iter().map(admitted).collect(), false).await
+        self.evaluate_within_memory(target, &rows).await
     }
 
     async fn periods(&self, from: Micros, relink: bool) -> Result<Done> {

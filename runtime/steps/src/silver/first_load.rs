@@ -15,6 +15,9 @@ use super::derivation::{Derivation, is_from};
 use super::versions::first_versions;
 use crate::executor::{Functions, Job};
 
+/// Past this many readings of the keys, sorting the rows costs less.
+const MOST_SHARES: u64 = 16;
+
 /// Makes a bronze file a silver one by adding the system columns. It gives no file for one that cannot be copied so.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct CopyFiles {
@@ -69,15 +72,22 @@ impl Derivation<'_> {
     async fn has_unique_guids(&self, records: &Snapshot) -> Result<bool> {
         let keys = records.scan()?.project(columns(&self.source.versioning.key))?;
         let first = self.engine.collect(&keys.clone().limit(0, Some(16))?.build()?).await?;
-        // A sort can spill, where these hashes cannot.
-        if !first.columns().iter().any(are_guids) || records.rows() > self.engine.change_bytes / size_of::<u64>() {
+        // The hashes cannot spill, so many keys are checked a share at a time.
+        let shares = records.rows().div_ceil((self.engine.change_bytes / size_of::<u64>()).max(1)) as u64;
+        if !first.columns().iter().any(are_guids) || shares > MOST_SHARES {
             return Ok(false);
         }
-        let (mut keys, mut hashes) = (self.engine.stream(&keys.build()?).await?, Vec::with_capacity(records.rows()));
-        while let Some(batch) = keys.try_next().await? {
-            hashes.extend(key_hashes(batch.columns())?);
+        let keys = keys.build()?;
+        for share in 0..shares {
+            let (mut keys, mut hashes) = (self.engine.stream(&keys).await?, Vec::new());
+            while let Some(batch) = keys.try_next().await? {
+                hashes.extend(key_hashes(batch.columns())?.into_iter().filter(|hash| (hash >> 32) % shares == share));
+            }
+            hashes.sort_unstable();
+            if hashes.windows(2).any(|pair| pair[0] == pair[1]) {
+                return Ok(false);
+            }
         }
-        hashes.sort_unstable();
-        Ok(hashes.windows(2).all(|pair| pair[0] != pair[1]))
+        Ok(true)
     }
 }

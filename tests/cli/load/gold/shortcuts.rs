@@ -58,3 +58,32 @@ fn a_window_that_holds_its_partitions_is_evaluated_in_passes_under_a_small_limit
     project.run("apply -vv --test-tuning large-changes").says("evaluating in passes");
     assert_eq!(project.rows("select count(*), count_if(total = id % 20 * 3) from gold.shares"), ["60|60"]);
 }
+
+fn guid(number: usize) -> String {
+    format!("{:08x}-0000-4000-8000-{number:012x}", (number as u32).wrapping_mul(0x9E37_79B9))
+}
+
+#[test]
+fn a_join_that_does_not_fit_is_evaluated_in_passes() {
+    let (project, source) = (Project::empty(), ONE_SOURCE.replace("id = \"int\"", "id = \"string\""));
+    project.write("sources/t.toml", &source).write("sources/u.toml", source.replace("in/", "other/"));
+    let sql = "select t.id, t.name = u.name as same from silver.t t \
+               left join silver.u u on u.id = t.id and u.sys_isactive where t.sys_isactive";
+    model(&project, "joined", "fact", "Id = 'string'\nSame = 'boolean'", sql, "key = ['Id']");
+    let rows = |step| (0..60_000).step_by(step).map(|id| format!("{},{id:0>400},1\n", guid(id))).collect::<String>();
+    day(&project, 1, &rows(1));
+    project.write("other/2026-01-01.csv", format!("id,name,amount\n{}", rows(2)));
+    project.run("apply -vv --threads 2 --memory-limit 16MB").says("ByJoinKey");
+    assert_eq!(project.rows("select same, count(*) from gold.joined group by 1"), ["NULL|30000", "true|30000"]);
+}
+
+#[test]
+fn a_repeated_guid_is_found_in_whichever_share_of_the_keys_it_falls() {
+    for repeated in 0..4 {
+        let project = Project::one_source();
+        project.edit("sources/t.toml", "id = \"int\"", "id = \"string\"");
+        day(&project, 1, &(0..8).chain([repeated]).map(|id| format!("{},a,1\n", guid(id))).collect::<String>());
+        project.run("apply --test-tuning large-changes");
+        assert_eq!(project.rows("select count(*) from silver.t"), ["8"]);
+    }
+}
