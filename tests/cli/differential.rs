@@ -17,7 +17,8 @@ fn run(script: &str, arguments: &[String]) -> Option<String> {
 
 #[test]
 fn random_projects_have_the_rows_that_duckdb_gives() {
-    let seeds = seeds(0..8);
+    // Not every eight projects take every way. These take each more than once.
+    let seeds = seeds(32..40);
     let Some(said) = run("random_projects.py", &[seeds.start.to_string(), seeds.end.to_string()]) else { return };
     let counts: BTreeMap<String, u64> = serde_json::from_str(said.lines().last().unwrap()).unwrap();
     let shortcuts = ["by key", "totals", "totals over a join", "tails", "time", "repair by key", "deletion vectors"];
