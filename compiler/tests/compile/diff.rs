@@ -301,6 +301,7 @@ fn variations() -> Vec<(&'static str, &'static str, Shop, Shop)> {
             ("schema.*.description", "alter", "\"string\" }", "\"string\", description = \"d\" }"),
             ("mapping.sql", "rebuild", "'Active'", "'active'"),
             ("write.pattern", "rebuild", "[write]", "§\npattern = \"insert\""),
+            ("write.cluster_by", "alter", "[write]", "§\ncluster_by = [\"Status\"]"),
             ("write.scd_columns", "rebuild", "[write]", "§\nscd_columns = [\"Status\"]"),
         ],
     );
