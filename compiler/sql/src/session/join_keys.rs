@@ -13,6 +13,8 @@ use datafusion::optimizer::extract_equijoin_predicate::ExtractEquijoinPredicate;
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerContext, OptimizerRule};
 use itertools::Itertools;
 
+use super::may_fail;
+
 /// Takes only the keys that are compared with `=`.
 #[derive(Debug)]
 pub(super) struct ExtractJoinKeys;
@@ -39,14 +41,26 @@ fn with_implied_keys(plan: LogicalPlan) -> Transformed<LogicalPlan> {
     let conditions = join.filter.iter().filter(|_| join.on.is_empty()).flat_map(split_conjunction).collect_vec();
     let in_every_branch = |condition: &&Expr| {
         let branches = split_binary(condition, Operator::Or).into_iter().map(split_conjunction).collect_vec();
-        let is_key = |part: &&&Expr| matches!(part, Expr::BinaryExpr(BinaryExpr { op: Operator::Eq, .. }));
-        let shared = branches[0].iter().filter(is_key).filter(|part| branches.iter().all(|other| other.contains(part)));
-        shared.filter(|part| !conditions.contains(part)).map(|part| Expr::clone(part)).collect_vec()
+        let shared = branches[0].iter().copied().filter(|part| branches.iter().all(|other| other.contains(part)));
+        keys_among(shared.collect()).into_iter().filter(|part| !conditions.contains(part)).cloned().collect_vec()
     };
     let implied = conditions.iter().flat_map(in_every_branch).reduce(Expr::and);
     let is_new = implied.is_some();
     join.filter = implied.into_iter().chain(join.filter.take()).reduce(Expr::and);
     Transformed::new_transformed(LogicalPlan::Join(join), is_new)
+}
+
+/// A key that can fail is taken only if there is no other, and then with the conditions before it, which may guard it.
+fn keys_among(mut parts: Vec<&Expr>) -> Vec<&Expr> {
+    let is_key = |part: &&Expr| match part {
+        Expr::BinaryExpr(BinaryExpr { left, op: Operator::Eq, right }) => {
+            left.any_column_refs() && right.any_column_refs()
+        }
+        _ => false,
+    };
+    let safe = parts.iter().copied().filter(|part| is_key(part) && !may_fail(part)).collect_vec();
+    parts.truncate(parts.iter().position(is_key).map_or(0, |first| first + 1));
+    if safe.is_empty() { parts } else { safe }
 }
 
 /// Orders inner joins so that each has a key, which makes `from a, b, c where …` feasible.
