@@ -93,23 +93,25 @@ def load_sources(day: str) -> None:
 
 
 def load_fact() -> None:
-    def lines(from_order: object) -> str:
+    def lines(condition: str) -> str:
         return f"""
             select sha256(l_orderkey || '~' || l_linenumber) as line_key, sha256(o_custkey::text) as buyer_key,
                    sha256(l_partkey::text) as item_key, l_orderkey as order_id, o_orderdate as ordered,
                    l_shipdate as shipped, (l_extendedprice * (1 - l_discount))::decimal(18, 4) as revenue
             from {stored("orders")} o join {stored("lineitem")} l on l_orderkey = o_orderkey
-            where o.is_active and l.is_active and l_orderkey >= {from_order}"""
+            where o.is_active and l.is_active and {condition}"""
 
     if not (LAKE / "lines").exists():
-        save("lines", lines(0), "append")
+        save("lines", lines("true"), "append")
         return
     db.execute(
         "create temp table touched as select o_orderkey as id from sent_orders union select l_orderkey from sent_lineitem"
     )
     low = least("id", "touched")
-    source = db.sql(f"{lines(low)} and l_orderkey in (from touched)").to_arrow_table()
-    condition = f"old.line_key = new.line_key and old.order_id >= {low}"
+    # A bound rules out no file where keys are random.
+    bound = f">= {low}" if isinstance(low, int) else "is not null"
+    source = db.sql(lines(f"l_orderkey {bound} and l_orderkey in (from touched)")).to_arrow_table()
+    condition = f"old.line_key = new.line_key and old.order_id {bound}"
     merge = DeltaTable(LAKE / "lines").merge(source, condition, source_alias="new", target_alias="old")
     merge.when_matched_update_all().when_not_matched_insert_all().execute()
 
