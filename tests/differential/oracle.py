@@ -18,6 +18,8 @@ class DuckDb:
 
     def __init__(self):
         self.connection, self.tables, self.answers = duckdb.connect(config={"threads": 1}), {}, {}
+        # Its optimiser loses the rows of some full joins under `exists`.
+        self.connection.execute("pragma disable_optimizer")
         self.connection.execute("set default_null_order = 'nulls_first_on_asc_last_on_desc'")
         self.connection.execute("create macro sha2(text, bits) as sha256(text)")
         self.connection.execute("create macro pmod(a, b) as a % nullif(b, 0)")

@@ -58,7 +58,12 @@ fn insert_barriers(node: LogicalPlan, in_order: bool, joins_by_sorting: bool) ->
             if joins_by_sorting { barrier(Arc::new(Join(join))) } else { Join(join) }
         }
         sorted @ (Limit(_) | Sort(_)) if in_order => sorted,
-        node @ (Window(_) | Limit(_) | Sort(_)) => barrier(Arc::new(node)),
+        Window(mut window) => {
+            // Its sort would be moved below a join, and the window then refused for want of it.
+            window.input = Arc::new(barrier(window.input));
+            barrier(Arc::new(Window(window)))
+        }
+        node @ (Limit(_) | Sort(_)) => barrier(Arc::new(node)),
         other => other,
     })
 }
